@@ -1,0 +1,1 @@
+"""Gymnasium, Stable-Baselines3 and PettingZoo views of the batched simulators."""

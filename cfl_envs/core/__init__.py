@@ -1,0 +1,1 @@
+"""What both tasks build on: configs, errors, seeding, compilation and the simulator contract."""

@@ -1,0 +1,1 @@
+"""Datasets, partitions, sites and mobility traces."""

@@ -1,0 +1,1 @@
+"""Models held as flat parameter rows, and the backends that train them."""

@@ -1,0 +1,1 @@
+"""Radio, mobility, flight and routing as pure array functions."""

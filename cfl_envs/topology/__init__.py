@@ -1,0 +1,1 @@
+"""CFLTopology-v0: links and powers in serverless federated learning."""

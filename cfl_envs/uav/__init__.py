@@ -1,0 +1,1 @@
+"""UAVCollection-v0: data sites and speeds for a fleet that trains as it flies."""
