@@ -1,0 +1,103 @@
+"""Opening users' files: gzip, size limits, and noticing that a file has changed."""
+
+import gzip
+import hashlib
+import os
+import reprlib
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from io import BufferedIOBase
+from pathlib import Path
+
+from cfl_envs.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+CHUNK_BYTES = 2**20
+_GZIP_MAGIC = b"\x1f\x8b"
+# The coarsest file systems round times to 2 s, so a younger file can change again and keep its times.
+_SETTLED_NS = 2 * 10**9
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"{reprlib.repr(path)} is not a path")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on "~lock.csv"
+
+
+def line_error(path: Path, line: int, cause: str) -> InputError:
+    return InputError(f"{path}, line {line}: {cause}")
+
+
+@contextmanager
+def naming_field(field: str) -> Iterator[None]:
+    """Put the config field's name in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from None
+
+
+@contextmanager
+def open_file(path: Path, max_bytes: int) -> Iterator[BufferedIOBase]:
+    """The file as it is on disk. A failure to open or read it becomes an `InputError`."""
+    try:
+        size_bytes = path.stat().st_size
+        if not path.is_file():  # a pipe would block for ever
+            raise InputError(f"{path}: not a file")
+        _check_size(path, size_bytes, max_bytes)
+        with path.open("rb") as stream:
+            yield stream
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: the compressed data is damaged or cut short") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def read_chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
+    """The content, unpacked if it is gzipped. `max_bytes` limits the packed and the unpacked size."""
+    with open_file(path, max_bytes) as stream:
+        packed = stream.read(2) == _GZIP_MAGIC
+        stream.seek(0)
+        content = gzip.GzipFile(fileobj=stream) if packed else stream
+        while chunk := content.read(CHUNK_BYTES):
+            _check_size(path, content.tell(), max_bytes)
+            yield chunk
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    return b"".join(read_chunks(path, max_bytes))
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The file's text, with every line ending as a newline."""
+    from charset_normalizer import from_bytes
+
+    encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
+    text = str(from_bytes(read_bytes(path, max_bytes), cp_isolation=encodings, threshold=1.0).best() or "")
+    if not text or text.isspace() or "\0" in text:
+        raise InputError(f"{path}: the file is empty or is not text; save a spreadsheet as CSV")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def file_digest(path: Path, max_bytes: int) -> str:
+    """SHA-256 of the file as it is on disk. An unchanged file is read once in a process."""
+    with open_file(path, max_bytes) as stream:
+        status = os.fstat(stream.fileno())
+    stamp = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    return (_digest if settled else _digest.__wrapped__)(path, max_bytes, stamp)
+
+
+@lru_cache(maxsize=256)
+def _digest(path: Path, max_bytes: int, stamp: tuple[int, ...]) -> str:
+    with open_file(path, max_bytes) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _check_size(path: Path, size_bytes: int, max_bytes: int) -> None:
+    if size_bytes > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:,g} MB for this kind of file")
