@@ -122,6 +122,6 @@ def project(degrees: Floats, error: RowError) -> Floats:
         raise error(
             row,
             f"latitude {latitude[row]:g}, longitude {longitude[row]:g} is over "
-            f"{_MAX_MAP_RADIUS_M / 1e3:,.0f} km from the points' centre, too far for a flat map to keep distances",
+            f"{_MAX_MAP_RADIUS_M / 1e3:,.0f} km from the centre, too far for a flat map to keep distances",
         )
     return points_m
