@@ -31,9 +31,10 @@ from cfl_envs.learning.torch_state import ModuleState
 
 _PROBE_SAMPLES = 5
 _PROBE_RATE = 0.25
-# Multiply-adds in one call of the module: enough to hide its overhead, and on a CPU few enough for the cache.
-_CPU_WORK_PER_CALL = 2**25
+# Multiply-adds in one call of the module: enough to hide its overhead, and few enough to bound its memory.
+_CPU_WORK_PER_CALL = 2**27
 _CUDA_WORK_PER_CALL = 2**31
+_CPU_IMAGES_PER_CALL = 128  # more feature maps than this fall out of the cache
 # On a CPU, batching over models saves only overhead, which a larger model hides anyway.
 _CPU_BATCHING_WORK_PER_SAMPLE = 100_000
 
@@ -56,11 +57,10 @@ class TorchLearner:
             self.num_parameters = self._state.size
             self.row_size = -(-self.num_parameters // ROW_ALIGNMENT) * ROW_ALIGNMENT
             self.work_per_sample = max(multiply_adds(self._module, batch), float(self.num_parameters))
-            work_per_call = _CUDA_WORK_PER_CALL if self._device.is_cuda else _CPU_WORK_PER_CALL
-            self._samples_per_call = int(np.clip(work_per_call / self.work_per_sample, 16, 2048))
+            self._samples_per_call, batching_pays = self._size_calls()
             self._row = torch.zeros(self.row_size, dtype=torch.float32, device=self._device.torch)
             self._views = self._state.views(self._row)
-            self.is_batched = self._batching_pays() and self._batching_agrees()
+            self.is_batched = batching_pays and self._batching_agrees()
             """Whether training steps many models in one call."""
 
     def initial_rows(self, rng: np.random.Generator, count: int) -> Floats32:
@@ -182,10 +182,14 @@ class TorchLearner:
         with blame_model("copying the module"):  # the function may hand out parts that the user keeps
             return copy.deepcopy(self._build(seed=0)).to(self._device.torch).float()
 
-    def _batching_pays(self) -> bool:
-        has_convolutions = any(isinstance(layer, CONVOLUTIONS) for layer in self._module.modules())
-        is_light = not has_convolutions and self.work_per_sample <= _CPU_BATCHING_WORK_PER_SAMPLE
-        return self._device.is_cuda or is_light
+    def _size_calls(self) -> tuple[int, bool]:
+        """How many samples one call of the module takes, and whether several models should share a call."""
+        work = self.work_per_sample
+        if self._device.is_cuda:
+            return int(np.clip(_CUDA_WORK_PER_CALL / work, 16, 2048)), True
+        if any(isinstance(layer, CONVOLUTIONS) for layer in self._module.modules()):
+            return int(np.clip(_CPU_WORK_PER_CALL / work, 16, _CPU_IMAGES_PER_CALL)), False
+        return int(np.clip(_CPU_WORK_PER_CALL / work, 16, 512)), work <= _CPU_BATCHING_WORK_PER_SAMPLE
 
     def _batching_agrees(self) -> bool:
         """Whether a batched step gives what a lone one does, whichever models share the call.

@@ -288,7 +288,7 @@ def test_long_evaluations_run_in_pieces_and_add_up():
     learner = build(Watched)
     rows, _ = trained(learner)
     few = np.arange(17)
-    many = np.tile(few, 241)  # 2 * 2048 + 1 samples, so the last piece is a single one
+    many = np.tile(few, 113)  # 15 * 128 + 1 samples, so the last piece is a single one
 
     def scores(samples):
         gradients = learner.gradients(rows, ALL[:1], samples[None], LABELS[samples][None])
@@ -296,7 +296,7 @@ def test_long_evaluations_run_in_pieces_and_add_up():
 
     for long, short in zip(scores(many), scores(few), strict=True):
         np.testing.assert_allclose(long, short, rtol=1e-4, atol=1e-5)
-    assert max(sizes) == 2048
+    assert max(sizes) == 128
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn"])
