@@ -1,0 +1,141 @@
+"""Greedy selection of PoIs. Every baseline is this one routine with another key."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cfl_envs.core.arrays import Bools, Floats, Ints
+from cfl_envs.core.compiled import compiled
+from cfl_envs.physics.routing import plan_route
+from cfl_envs.uav.actions import Plan
+from cfl_envs.uav.costs import CostModel, fastest_speed, sortie_energy_j, sortie_time_s
+
+_LEAST_PRICE = 1e-12  # a heuristic route can get shorter when a stop joins it
+
+
+class Price(NamedTuple):
+    """Adding a PoI costs `fixed + per_s * added round time + per_j * added sortie energy`."""
+
+    fixed: float = 0.0
+    per_s: float = 0.0
+    per_j: float = 0.0
+
+
+FLAT = Price(fixed=1.0)
+ENERGY = Price(per_j=1.0)
+
+
+class Selection(NamedTuple):
+    routes: Ints
+    """Each UAV's PoIs in flying order, in the first `stops` places of its row."""
+    stops: Ints
+    worth: float
+
+    def pois(self) -> Ints:
+        pois: Ints = self.routes[np.arange(self.routes.shape[1]) < self.stops[:, None]]
+        return pois
+
+    def plan(self, speeds_mps: Floats | None = None) -> Plan:
+        routes = [
+            route[:count] for route, count in zip(self.routes.tolist(), self.stops.tolist(), strict=True)
+        ]
+        return Plan(routes, speeds_mps)
+
+
+def greedy(
+    costs: CostModel,
+    num_uavs: int,
+    distance_m: Floats,
+    worth: Floats,
+    price: Price,
+    among: Bools,
+    enough: float = np.inf,
+    budget: float = np.inf,
+) -> Selection:
+    """From an empty plan, keep adding the PoI of `among` with the highest worth / price.
+
+    It goes to the UAV where it lengthens the round least (ties: least added energy at the cheapest
+    speed). Selection ends when none fits, when the summed worth reaches `enough`, or when no further
+    PoI keeps the summed price under `budget`.
+    """
+    pois = among.nonzero()[0]
+    fleet = min(num_uavs, len(pois))
+    routes, stops = np.zeros((fleet, costs.max_stops + 1), np.int64), np.zeros(fleet, np.int64)
+    total = _fill(costs, distance_m, worth, price, pois, enough, budget, routes, stops) if fleet else 0.0
+    return Selection(routes, stops, total)
+
+
+@compiled
+def _extend(
+    costs: CostModel, distance_m: Floats, route: Ints, count: int, poi: int, trial: Ints
+) -> tuple[float, float]:
+    """Time and least energy of a route with one more PoI, left in `trial`. Infinite if it cannot fit."""
+    if count == costs.max_stops:
+        return np.inf, np.inf
+    for place in range(count):
+        trial[place] = route[place]
+    trial[count] = poi
+    length_m = plan_route(distance_m, trial, count + 1)
+    speed = fastest_speed(costs, length_m, count + 1, len(costs.speeds_mps) - 1)
+    if speed < 0:
+        return np.inf, np.inf
+    least_energy_j = sortie_energy_j(costs, length_m, count + 1, costs.cheapest_speed)
+    return sortie_time_s(costs, length_m, count + 1, speed), least_energy_j
+
+
+@compiled
+def _fill(
+    costs: CostModel,
+    distance_m: Floats,
+    worth: Floats,
+    price: Price,
+    pois: Ints,
+    enough: float,
+    budget: float,
+    routes: Ints,
+    stops: Ints,
+) -> float:
+    fleet, options = len(stops), len(pois)
+    # What each UAV's sortie would come to with each PoI. An addition changes one UAV's column only.
+    time_s, added_j = np.empty((options, fleet)), np.empty((options, fleet))
+    best_uav, trial = np.zeros(options, np.int64), np.zeros(routes.shape[1], np.int64)
+    total = spent = longest_s = changed_j = 0.0
+    changed, lengthened = np.int64(0), False
+    while total < enough:
+        chosen, chosen_key, chosen_price = -1, -np.inf, 0.0
+        route, count = routes[changed], stops[changed]
+        for option in range(options):
+            best = best_uav[option]
+            if best < 0:  # already in the plan
+                continue
+            sortie_s, sortie_j = _extend(costs, distance_m, route, count, pois[option], trial)
+            for uav in range(changed, changed + 1 if count else fleet):  # at first all UAVs are alike
+                time_s[option, uav], added_j[option, uav] = sortie_s, sortie_j - changed_j
+
+            first, last = (0, fleet) if lengthened or best == changed else (changed, changed + 1)
+            best_s, best_j = max(time_s[option, best], longest_s), added_j[option, best]
+            for uav in range(first, last):
+                round_s, uav_j = max(time_s[option, uav], longest_s), added_j[option, uav]
+                if round_s < best_s or (
+                    round_s == best_s and (uav_j < best_j or (uav_j == best_j and uav < best))
+                ):
+                    best, best_s, best_j = uav, round_s, uav_j
+            best_uav[option] = best
+
+            if best_s < np.inf:
+                cost = max(
+                    price.fixed + price.per_s * (best_s - longest_s) + price.per_j * best_j, _LEAST_PRICE
+                )
+                if worth[pois[option]] / cost > chosen_key and spent + cost < budget:
+                    chosen, chosen_key, chosen_price = option, worth[pois[option]] / cost, cost
+        if chosen < 0:
+            break
+
+        changed, best_uav[chosen] = best_uav[chosen], -1
+        sortie_s, changed_j = _extend(costs, distance_m, routes[changed], stops[changed], pois[chosen], trial)
+        stops[changed] += 1
+        for place in range(stops[changed]):
+            routes[changed, place] = trial[place]
+        lengthened, longest_s = sortie_s > longest_s, max(sortie_s, longest_s)
+        total, spent = total + worth[pois[chosen]], spent + chosen_price
+    return total

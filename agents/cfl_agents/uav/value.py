@@ -1,0 +1,41 @@
+"""What a PoI's data is worth: the slides' bandit statistics, V_p and the upper confidence bound."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cfl_envs.core.arrays import Bools, Floats, Observation
+from cfl_envs.uav.config import UavConfig
+
+
+class Statistics(NamedTuple):
+    """Per PoI, what the base remembers of its mean gradient g_p."""
+
+    visits: Floats
+    """N_p."""
+    alignment: Floats
+    """<g_p, G>, with G the validation gradient."""
+    gradient_norm: Floats
+    """|g_p|^2."""
+
+
+def bandit_statistics(obs: Observation) -> Statistics:
+    return Statistics(*(obs[key].astype(np.float64) for key in Statistics._fields))
+
+
+def loss_reduction(config: UavConfig, statistics: Statistics, *, subtract_curvature: bool = True) -> Floats:
+    """V_p = m (eta0 <g_p, G> - K eta0^2 |g_p|^2 / 2). The slides print a plus sign for the minus."""
+    rate = config.learning_rate
+    curvature = (-1 if subtract_curvature else 1) * config.smoothness * rate**2 / 2
+    return config.local_passes * (rate * statistics.alignment + curvature * statistics.gradient_norm)
+
+
+def relative_value(value: Floats, known: Bools) -> Floats:
+    """r_p = V_p / max |V|, and 1 where V_p is not known yet."""
+    return np.where(known, value / (np.abs(value).max() or 1), 1.0)
+
+
+def exploration_bonus(visits: Floats) -> Floats:
+    """sqrt(2 ln(sum N) / N_p), counting an unvisited PoI as visited once."""
+    return np.sqrt(2 * math.log(max(visits.sum(), 1)) / np.maximum(visits, 1))

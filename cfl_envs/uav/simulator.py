@@ -1,0 +1,124 @@
+"""UAVCollection-v0: UAVs collect samples from points of interest and train one model together."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cfl_envs.core.arrays import Array, Bools, Floats, Ints, Observation
+from cfl_envs.core.simulator import Outcome
+from cfl_envs.uav.actions import VIEWS
+from cfl_envs.uav.config import UavConfig
+from cfl_envs.uav.costs import cost_model
+from cfl_envs.uav.federation import Federation
+from cfl_envs.uav.observations import observation_space, observe
+from cfl_envs.uav.resolve import resolve
+from cfl_envs.uav.samples import load_samples
+from cfl_envs.uav.scenario import draw_scenario, drift_fault_rates, load_sites_m
+from cfl_envs.uav.sorties import Sorties, fly
+from cfl_envs.uav.state import empty_state
+
+_HOUR_S = 3600.0
+_MEGAJOULE_J = 1e6
+
+
+class UavSimulator:
+    """A `Simulator`: see `cfl_envs.core.simulator` for what each method promises."""
+
+    resolve = staticmethod(resolve)
+
+    def __init__(self, config: UavConfig, num_envs: int) -> None:
+        self.config = config
+        self.costs = cost_model(config)
+        self.view = VIEWS[config.action](config, self.costs)
+        self.action_space = self.view.space
+        self.observation_space = observation_space(config)
+        self.sites_m = load_sites_m(config)
+        self.samples = load_samples(config)
+        self.federation = Federation(config, self.samples)
+        self.state = empty_state(
+            config,
+            num_envs,
+            row_size=self.federation.learner.row_size,
+            groups=len(self.samples.group_starts) - 1,
+            max_stops=self.costs.max_stops,
+        )
+
+    def reset(self, rows: Ints, seeds: Sequence[int]) -> None:
+        state = self.state
+        for row, seed in zip(rows, seeds, strict=True):
+            draw_scenario(self.config, self.samples, self.sites_m, state, row, seed)
+            state.reachable[row] = self.costs.reachable(state.distance_m[row])
+        for column in (state.total_time_s, state.total_energy_j, *state.sorties):
+            column[rows] = 0
+        state.sorties.routes[rows] = -1
+        self.federation.start(state, rows, seeds)
+
+    def step(self, rows: Ints, actions: Array) -> Outcome:
+        config, state = self.config, self.state
+        sorties = fly(self.costs, state.distance_m, rows, self.view.decode(actions))
+        self.federation.play_round(state, rows, sorties.routes)
+        for kept, flown in zip(state.sorties, sorties, strict=True):
+            kept[rows] = flown
+
+        info = self._cost_info(sorties)
+        state.total_time_s[rows] = info["total_time_s"] = state.total_time_s[rows] + info["time_s"]
+        state.total_energy_j[rows] = info["total_energy_j"] = state.total_energy_j[rows] + info["energy_j"]
+        info["loss"], info["accuracy"] = state.loss[rows], state.accuracy[rows]
+        drift_fault_rates(config, state, rows)
+
+        reward = info["time_s"] / -_HOUR_S - config.energy_weight / _MEGAJOULE_J * info["energy_j"]
+        shortfall = self._shortfall(info)
+        info["is_success"] = (shortfall <= 0) & (info["total_time_s"] <= config.time_limit_s)
+        out_of_time = info["total_time_s"] >= config.time_limit_s
+        if out_of_time.any():
+            reward -= out_of_time * shortfall.clip(0, 1) * (config.time_limit_s / _HOUR_S)
+        terminated = info["is_success"] | out_of_time
+        return Outcome(reward, terminated, info, {"is_success": terminated.copy()})
+
+    def observe(self, rows: Ints) -> Observation:
+        return observe(self.config, self.state, rows)
+
+    def action_masks(self, rows: Ints) -> Bools:
+        return self.view.masks(self.state.reachable[rows])
+
+    def preview(self, row: int, action: Array) -> dict[str, Any]:
+        sorties = fly(self.costs, self.state.distance_m, np.array([row]), self.view.decode(action[None]))
+        info = self._cost_info(sorties)
+        return {key: value[0] if value.ndim > 1 else value.item() for key, value in info.items()}
+
+    def last_round(self, row: int) -> dict[str, Array]:
+        """An entry per UAV. `route` lists its PoIs (from 0) in flying order, separated by spaces."""
+        sorties = Sorties(*(column[row].copy() for column in self.state.sorties))
+        return {
+            "uav": np.arange(self.config.num_uavs),
+            "route": np.array([" ".join(map(str, route[route >= 0])) for route in sorties.routes]),
+            "stops": sorties.stops,
+            "dropped_stops": sorties.dropped_stops,
+            "slowed": sorties.slowed.astype(bool),
+            "length_m": sorties.length_m,
+            "speed_mps": sorties.speed_mps,
+            "time_s": sorties.time_s,
+            "energy_j": sorties.energy_j,
+        }
+
+    def _cost_info(self, sorties: Sorties) -> dict[str, Array]:
+        return {
+            "time_s": self.costs.round_time_s(sorties.time_s),
+            "energy_j": sorties.energy_j.sum(axis=1),
+            "uav_time_s": sorties.time_s,
+            "uav_energy_j": sorties.energy_j,
+            "stops": sorties.stops.sum(axis=1),
+            "dropped_stops": sorties.dropped_stops.sum(axis=1),
+            "slowed_uavs": sorties.slowed.sum(axis=1),
+        }
+
+    def _shortfall(self, info: dict[str, Array]) -> Floats:
+        """How much of the way from guessing to the target is left: 0 or less once it is met."""
+        classes = self.samples.inputs.num_classes
+        if self.config.loss_target is not None:
+            score, chance, target = info["loss"], math.log(classes), self.config.loss_target
+        else:
+            score, chance, target = info["accuracy"], 1 / classes, self.config.accuracy_target or 1.0
+        return (score - target) / (chance - target)
