@@ -1,1 +1,22 @@
 """Reference agents and scoring."""
+
+import pkgutil
+from typing import Any
+
+# Imported on first use, so that `cfl --help` and worker processes start quickly.
+_LAZY = {
+    "Agent": "cfl_agents.agent",
+    "evaluate": "cfl_agents.benchmark.evaluation",
+    "make_agent": "cfl_agents.registry",
+}
+__all__ = [*_LAZY]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_LAZY[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,0 +1,1 @@
+"""Scoring: episodes, statistics, tables, and studies that resume."""

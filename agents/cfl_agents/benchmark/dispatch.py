@@ -1,0 +1,91 @@
+"""Cutting work into batches and keeping every worker busy."""
+
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from cfl_agents.benchmark.batches import Batch, Failure, Work
+from cfl_agents.benchmark.workers import Workers
+
+_BATCH_S = 0.5
+"""Long enough to hide the cost of handing out and storing a batch, and all that a kill can lose."""
+
+
+def play_all(
+    works: Sequence[Work], workers: Workers, receive: Callable[[Work, Batch], None], progress: bool
+) -> None:
+    """Play every seed, passing batches to `receive` as they finish. An entry stops at its first failure."""
+    waiting = deque(work for work in works if len(work.seeds))
+    handed_out = dict.fromkeys(works, 0)
+    episode_s: dict[Work, float] = {}
+    running: dict[Future[Batch], tuple[Work, int]] = {}
+    with _progress_bar(sum(len(work.seeds) for work in works), progress) as advance:
+        while waiting or running:
+            capacity = workers.capacity()
+            while waiting and len(running) < capacity:
+                work = waiting[0]
+                start, left = handed_out[work], len(work.seeds) - handed_out[work]
+                count = math.ceil(_BATCH_S / episode_s[work]) if work in episode_s else 1
+                count = min(count, math.ceil(left / capacity) if len(waiting) == 1 else left)
+                handed_out[work] += count
+                if count == left:
+                    waiting.popleft()
+                advance(work.entry.label, 0)
+                running[workers.submit(work, work.seeds[start : start + count])] = work, work.seeds[start]
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                work, first_seed = running.pop(future)
+                batch = _outcome(future, first_seed)
+                if batch.failure is None:
+                    episode_s[work] = max(batch.episode_s, 1e-6)
+                elif work in waiting:
+                    waiting.remove(work)
+                receive(work, batch)
+                advance(work.entry.label, len(batch.episodes))
+
+
+def _outcome(future: Future[Batch], first_seed: int) -> Batch:
+    try:
+        return future.result()
+    except CancelledError:
+        raise ConnectionError("lost the Dask scheduler") from None
+    except Exception as error:  # `Bench` catches a policy's own errors, so the process itself is at fault
+        cause = str(error).partition("\n")[0]
+        return Batch(failure=Failure(first_seed, f"its worker failed: {type(error).__name__}: {cause}"))
+
+
+@contextmanager
+def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[str, int], None]]:
+    """A bar on a terminal's stderr, and a line at each tenth in a log."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    animated = shown and (console.is_terminal or console.is_jupyter)
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not animated,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    )
+    task = bar.add_task("", total=total)
+    done = 0
+
+    def advance(label: str, episodes: int) -> None:
+        nonlocal done
+        done += episodes
+        bar.update(task, description=label, completed=done)
+        if shown and not animated and 10 * done // total > 10 * (done - episodes) // total:
+            print(f"{done:,} of {total:,} episodes", file=sys.stderr)
+
+    if animated:
+        with bar:
+            yield advance
+    else:
+        yield advance

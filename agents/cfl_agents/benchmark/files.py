@@ -1,0 +1,56 @@
+"""Writing results: whole or not at all, and with users' text kept as text."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from cfl_envs.core.errors import InputError
+
+_FORMULA_START = r"^(\s*[=+\-@]|['\t\r])"
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a file that could not be written, before the work that fills it."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, and a file name is needed")
+    existing = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+    if existing != path.absolute() and not existing.is_dir():
+        raise InputError(f"{path}: {existing} is not a folder")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"{path}: no permission to write there")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` once it is complete."""
+    if path.exists() and not path.is_file():  # a pipe or device is written to, never replaced
+        yield path
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+    """Write frames with the same columns one after another, so that only one need be in memory."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        for index, frame in enumerate(frames):
+            texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+            inert = {str(name): frame[name].replace(_FORMULA_START, r"'\1", regex=True) for name in texts}
+            frame.assign(**inert).to_csv(file, header=index == 0, index=False, lineterminator="\n")

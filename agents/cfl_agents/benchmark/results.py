@@ -1,0 +1,103 @@
+"""What scoring returns."""
+
+import os
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cfl_agents.benchmark import tables
+from cfl_agents.benchmark.files import write_csv
+from cfl_agents.benchmark.intervals import Estimate
+from cfl_agents.benchmark.rules import REQUIRED_SUCCESS, RULES
+from cfl_agents.benchmark.summary import paired_ratio, summarise
+from cfl_envs.core.errors import unknown_name
+from cfl_envs.core.tasks import Task
+
+_WIDTH = 110
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """The scores of several agents in one setting. Printing it gives the report."""
+
+    task: Task
+    episodes: pd.DataFrame
+    """One row per agent and episode."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The fields that were set."""
+    privileged: frozenset[str] = frozenset()
+    views: Mapping[str, str] = field(default_factory=dict)
+    """The action view that each agent played in."""
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row per agent, best first: each mean, with its 95% interval in `_low` and `_high`."""
+        return summarise(self.episodes, RULES[self.task.name], self.privileged)
+
+    def ratio(self, column: str, agent: str, reference: str) -> Estimate:
+        """`agent`'s mean of `column` over `reference`'s, with its paired 95% interval."""
+        columns = ["energy_j", "time_s", "loss", "accuracy", "steps", "decision_s"]
+        if column not in columns:
+            raise unknown_name("column", column, columns)
+        return paired_ratio(self._rows(agent), self._rows(reference), column)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `episodes`. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+        write_csv(Path(path), [self.episodes])
+
+    def _rows(self, agent: str) -> pd.DataFrame:
+        rows = self.episodes[self.episodes["agent"] == agent]
+        if rows.empty:
+            raise unknown_name("agent", agent, self.episodes["agent"].unique())
+        return rows
+
+    def __str__(self) -> str:
+        seeds, name = self.episodes["seed"], self.task.name
+        count = seeds.nunique()
+        played = f"{count:,} episodes, seeds {seeds.min()} to {seeds.max()}"
+        title = f"{self.task.env_id}: {played if count > 1 else f'1 episode, seed {seeds.min()}'}"
+        return "\n\n".join(
+            [
+                textwrap.fill(", ".join([title, *describe_settings(self.settings)]), _WIDTH),
+                tables.as_text(tables.cells(self.summary, tables.HEADLINE[name])),
+                tables.as_text(tables.cells(self.summary, tables.DETAIL[name], verdict=False)),
+                "\n".join(textwrap.fill(note, _WIDTH) for note in self._notes()),
+            ]
+        )
+
+    __repr__ = __str__
+
+    def _notes(self) -> list[str]:
+        notes = [
+            "Means [95% interval] over all episodes, failed ones too. Ratios are paired by seed.",
+            f"An agent meets the target if it succeeds in at least {REQUIRED_SUCCESS:.0%} of episodes.",
+        ]
+        if self.privileged:
+            notes.append(tables.PRIVILEGED_NOTE)
+        requested = self.settings.get("action")
+        others = [f"{agent} ({view})" for agent, view in self.views.items() if requested not in (None, view)]
+        if others:
+            notes.append(f"Played in another view than {requested!r}: {', '.join(others)}.")
+        return notes
+
+
+def describe_settings(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={describe_value(value)}" for name, value in settings.items()]
+
+
+def describe_value(value: Any) -> str:
+    """A field's value on one short line that is the same in every process."""
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, list | tuple) and len(value) <= 16:
+        return f"({', '.join(map(describe_value, value))})"
+    if hasattr(value, "__name__"):
+        return f"{value.__module__}:{value.__name__}"
+    if getattr(value, "ndim", 0):
+        return f"array{list(value.shape)}"
+    return str(value) if value is None or pd.api.types.is_scalar(value) else f"<{type(value).__name__}>"

@@ -1,0 +1,21 @@
+"""How each task is scored."""
+
+from dataclasses import dataclass
+
+REQUIRED_SUCCESS = 0.9
+"""Agents that succeed less often are ranked after all the others, whatever they cost."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    baseline: str
+    cost: str
+    """The column that ranks the agents that meet the target."""
+    time_key: str
+    """The `info` entry that `time_s` sums."""
+
+
+RULES = {
+    "topology": Rules(baseline="two-nearest", cost="energy_j", time_key="latency_s"),
+    "uav": Rules(baseline="random", cost="time_s", time_key="time_s"),
+}

@@ -1,0 +1,94 @@
+"""A summary as text: the cells that every format shares, and the plain and Markdown layouts."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+from rich.cells import cell_len, set_cell_size
+
+from cfl_agents.benchmark.intervals import Estimate
+from cfl_agents.benchmark.rules import RULES
+from cfl_agents.benchmark.summary import estimate_of, misses_target
+
+Table = list[list[str]]
+"""Rows of cells, the header first."""
+
+PRIVILEGED_NOTE = "* privileged: reads hidden state that other agents cannot see"
+
+
+class Column(NamedTuple):
+    name: str
+    title: str
+    scale: float = 1.0
+
+
+SUCCESS = Column("success", "success (%)", 100)
+LOSS = Column("loss", "final loss")
+ACCURACY = Column("accuracy", "accuracy (%)", 100)
+_RETURN = Column("episode_return", "return")
+
+HEADLINE = {
+    "topology": (
+        SUCCESS,
+        Column("energy_j", "energy (J)"),
+        Column("energy_ratio", f"energy / {RULES['topology'].baseline}"),
+    ),
+    "uav": (
+        SUCCESS,
+        Column("time_s", "time (h)", 1 / 3600),
+        Column("speedup", f"speed-up over {RULES['uav'].baseline}"),
+    ),
+}
+DETAIL = {
+    "topology": (_RETURN, Column("time_s", "air time (s)"), LOSS, ACCURACY),
+    "uav": (
+        Column("energy_j", "energy (MJ)", 1e-6),
+        Column("energy_ratio", f"energy / {RULES['uav'].baseline}"),
+        _RETURN,
+        LOSS,
+    ),
+}
+
+
+def format_number(value: float) -> str:
+    """Three significant digits, trailing zeros kept."""
+    if not math.isfinite(value):
+        return "-"
+    if value == 0:
+        return "0"
+    return f"{value:.0f}" if 99.95 <= abs(value) < 1e6 else f"{value:#.3g}"
+
+
+def format_estimate(estimate: Estimate, scale: float = 1.0) -> str:
+    value, low, high = (format_number(part * scale) for part in estimate)
+    return f"{value} [{low}, {high}]" if estimate.low < estimate.high else value
+
+
+def marked_name(row: Any) -> str:
+    return f"{row['agent']} *" if row["privileged"] else str(row["agent"])
+
+
+def cells(summary: pd.DataFrame, columns: Sequence[Column], verdict: bool = True) -> Table:
+    """Columns that no agent has a figure for are left out."""
+    columns = [column for column in columns if summary[column.name].notna().any()]
+    table = [["agent", *(column.title for column in columns), *["target"] * verdict]]
+    for row in summary.to_dict("records"):
+        figures = [format_estimate(estimate_of(row, column.name), column.scale) for column in columns]
+        misses = round((1 - row["success"]) * row["episodes"])
+        outcome = f"MISSED in {misses} of {row['episodes']}" if misses_target(row) else "met"
+        table.append([marked_name(row), *figures, *[outcome] * verdict])
+    return table
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    rows = [table[0], ["-" * width for width in widths], *table[1:]]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows)
+
+
+def as_markdown(table: Table) -> str:
+    rows = [[re.sub(r"([\\`*_|])", r"\\\1", cell).replace("<", "&lt;") for cell in row] for row in table]
+    rows.insert(1, ["---"] * len(table[0]))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

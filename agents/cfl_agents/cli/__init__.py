@@ -1,0 +1,45 @@
+"""The `cfl` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from cfl_agents.cli import benchmark
+
+app = typer.Typer(
+    name="cfl",
+    help="Benchmarks for federated learning over wireless networks.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(benchmark.benchmark)
+app.command()(benchmark.agents)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake is one line on stderr and exit status 2."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        status = typer.main.get_command(app).main(arguments, "cfl", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except Exception as error:
+        from cfl_envs.core.errors import InputError
+
+        if hasattr(error, "format_message"):  # Typer's usage errors, whose class it does not export
+            _fail(error.format_message(), 2)
+        if isinstance(error, InputError):
+            _fail(str(error), 2)
+        if isinstance(error, OSError) and not hasattr(error, "__notes__"):  # noted ones are a policy's own
+            _fail(str(error), 1)
+        raise
+    if status:
+        sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(message if message.startswith("Usage:") else f"cfl: error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,55 @@
+"""`cfl benchmark` and `cfl agents`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cfl_agents.cli.options import AGENT_HELP, JobsOption, SeedOption, SetOption, TaskArgument, parse_settings
+
+
+def benchmark(
+    task: TaskArgument,
+    agent: Annotated[list[str] | None, typer.Option(metavar="SPEC", help=AGENT_HELP)] = None,
+    episodes: Annotated[int, typer.Option(help="Episodes for each agent.")] = 30,
+    seed: SeedOption = 0,
+    settings: SetOption = None,
+    jobs: JobsOption = 1,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every episode's row here.")] = None,
+) -> None:
+    """Score agents on the same seeds, beside the task's baseline.
+
+    Without --agent, it scores the reference agents.
+    """
+    from cfl_agents.benchmark.evaluation import evaluate
+    from cfl_agents.benchmark.files import require_writable
+
+    if csv:
+        require_writable(csv)
+    fields = parse_settings(settings)
+    results = evaluate(
+        task, agent or None, episodes=episodes, seed=seed, env_kwargs=fields, jobs=jobs, progress=True
+    )
+    try:
+        print(results, flush=True)
+    finally:  # a closed pipe must not cost the rows
+        if csv:
+            results.to_csv(csv)
+
+
+def agents(
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="topology or uav.")] = None,
+) -> None:
+    """List the reference agents."""
+    from cfl_agents.benchmark.rules import RULES
+    from cfl_agents.registry import listings
+    from cfl_envs.core.tasks import TASKS, find_task
+
+    for each in [find_task(task)] if task else TASKS:
+        print(f"{each.name} ({each.env_id}; the baseline is {RULES[each.name].baseline})")
+        known = listings(each.name)
+        width = max(map(len, known))
+        for name, listing in known.items():
+            print(f"  {'+' if listing.by_default else ' '} {name:{width}}  {listing.summary}")
+        print()
+    print("+ scored by `cfl benchmark` when no --agent is given")

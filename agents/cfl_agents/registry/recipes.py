@@ -1,0 +1,197 @@
+"""Every kind of agent spec, reduced to one way of building an agent."""
+
+import inspect
+import os
+import pkgutil
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from cfl_agents.agent import Agent
+from cfl_agents.registry.catalogue import find_listing, task_of
+from cfl_agents.registry.imports import import_reference
+from cfl_envs.core.arrays import Array, Observation
+from cfl_envs.core.cache import content_digest
+from cfl_envs.core.errors import InputError
+from cfl_envs.core.tasks import Task
+
+
+def make_agent(spec: Any, env: gym.Env[Any, Any], **arguments: Any) -> Agent:
+    """Build the agent that `spec` describes, for `env`.
+
+    Args:
+        spec: One of
+            - a reference agent's name (`cfl agents` lists them);
+            - an `Agent` class, or a factory: any class, or a function whose first parameter is named `env`;
+            - a function from observation to action;
+            - a Stable-Baselines3 model, or the path of its `.zip`;
+            - `"module:callable"`, naming any of these;
+            - a dict with a spec under `"agent"` and its arguments beside it.
+            A module and a zip, which holds a pickle, are code that will be run.
+        env: From `gym.make`.
+        arguments: For the agent's constructor.
+    """
+    agent = Recipe.of(spec, task_of(env), arguments).build(env)
+    require_view(agent.action_views, agent.config.action, label_of(spec))
+    return agent
+
+
+def require_view(action_views: tuple[str, ...], view: str, label: str) -> None:
+    if action_views and view not in action_views:
+        needed = " or ".join(f"action={name!r}" for name in action_views)
+        raise InputError(f"agent {label!r} needs {needed}, and the environment has action={view!r}")
+
+
+def label_of(spec: Any) -> str:
+    """What tables call an agent that the user gave no name."""
+    if isinstance(spec, str | os.PathLike):
+        return os.fsdecode(spec)
+    if isinstance(spec, Mapping):
+        arguments = [f"{name}={value}" for name, value in spec.items() if name != "agent"]
+        return " ".join([label_of(spec.get("agent")), *arguments])
+    if isinstance(spec, partial):
+        return label_of(spec.args[0] if spec.func is make_agent and spec.args else spec.func)
+    return str(getattr(spec, "__name__", type(spec).__name__))
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A spec with its code imported and its model loaded."""
+
+    source: Any
+    """The class, function, ready-made agent or `SavedModel`."""
+    name: str | None
+    """The text that it was found by, if any."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: Any, task: Task, arguments: Mapping[str, Any] | None = None) -> "Recipe":
+        arguments = dict(arguments or {})
+        if isinstance(spec, Mapping):
+            if "agent" not in spec:
+                raise InputError(f"agent {reprlib.repr(spec)}: name it under the key 'agent'")
+            given = {name: value for name, value in spec.items() if name != "agent"}
+            return cls.of(spec["agent"], task, given | arguments)
+        if isinstance(spec, partial) and spec.func is make_agent and len(spec.args) == 1:
+            return cls.of(spec.args[0], task, spec.keywords | arguments)
+        name = os.fsdecode(spec) if isinstance(spec, str | os.PathLike) else None
+        source = spec
+        if name is not None and not name.lower().endswith(".zip"):
+            if ":" in name or name.endswith(".py"):
+                source = import_reference(name)
+            else:
+                source = pkgutil.resolve_name(find_listing(name, task).path)
+        if isinstance(source, str | os.PathLike) or _is_sb3_model(source):
+            from cfl_agents.rl.saved import load_model
+
+            source = load_model(source)
+        if not callable(source) and not hasattr(source, "act"):
+            raise InputError(f"agent {reprlib.repr(spec)}: expected a name, function, class or SB3 model")
+        return cls(source, name, arguments)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """An equivalent spec that can be sent to another process."""
+        name = self.name
+        if name and (name.lower().endswith(".zip") or ".py:" in name):
+            name = str(Path(name).absolute())
+        return {"agent": name or self.source, **self.arguments}
+
+    @property
+    def action_views(self) -> tuple[str, ...]:
+        """The views that it declares before it is built, best first. Empty means any."""
+        if isinstance(self.source, Agent):
+            return (self.source.config.action,)
+        return _declared_views(self.source)
+
+    def build(self, env: gym.Env[Any, Any]) -> Agent:
+        label = self.name or label_of(self.source)
+        require_view(self.action_views, env.get_wrapper_attr("config").action, label)
+        policy = self.source
+        if _is_factory(policy):
+            _check_call(policy, label, env, self.arguments)
+            policy = policy(env, **self.arguments)
+        elif hasattr(policy, "act"):
+            if self.arguments:
+                raise InputError(f"agent {label!r} is already built, so it takes no arguments")
+            _check_built_for(policy, env, label)
+        else:
+            _check_call(policy, label, None, self.arguments)
+            return _UserPolicy(env, policy, self.arguments)
+        if _is_sb3_model(policy):
+            return Recipe.of(policy, task_of(env)).build(env)
+        if not callable(policy) and not hasattr(policy, "act"):
+            raise InputError(f"agent {label!r} must give an Agent or a function, not {reprlib.repr(policy)}")
+        agent = policy if isinstance(policy, Agent) else _UserPolicy(env, policy, {})
+        if not hasattr(agent, "rng"):  # a subclass that did not call the base constructor
+            Agent.__init__(agent, env)
+        agent.privileged = agent.privileged or _declared(self.source, "privileged", False)
+        return agent
+
+
+class _UserPolicy(Agent):
+    """A function, or an object with `act` and perhaps `reset`, that is not an `Agent` itself."""
+
+    def __init__(self, env: gym.Env[Any, Any], policy: Any, arguments: dict[str, Any]) -> None:
+        super().__init__(env)
+        self.action_views = _declared_views(policy)
+        self.privileged = _declared(policy, "privileged", False)
+        self._act = partial(getattr(policy, "act", policy), **arguments)
+        self._reset = getattr(policy, "reset", None)
+        self._reset_takes_seed = self._reset is not None and bool(inspect.signature(self._reset).parameters)
+
+    def reset(self, seed: int | None = None) -> None:
+        super().reset(seed)
+        if self._reset is not None:
+            self._reset(*[seed] * self._reset_takes_seed)
+
+    def act(self, obs: Observation) -> Array:
+        action: Array = self._act(obs)
+        return action
+
+
+def _declared(source: Any, name: str, default: Any) -> Any:
+    """An attribute of a class, function or object, seen through `partial` and bound methods."""
+    if isinstance(source, partial) and not hasattr(source, name):
+        return _declared(source.func, name, default)
+    value = getattr(source, name, getattr(getattr(source, "__self__", None), name, default))
+    return default if isinstance(value, property) else value
+
+
+def _declared_views(source: Any) -> tuple[str, ...]:
+    views = _declared(source, "action_views", ())
+    return (views,) if isinstance(views, str) else tuple(views)
+
+
+def _is_sb3_model(source: Any) -> bool:
+    return any(cls.__module__.startswith("stable_baselines3.") for cls in type(source).__mro__)
+
+
+def _is_factory(source: Any) -> bool:
+    if inspect.isclass(source.func if isinstance(source, partial) else source):
+        return True
+    return callable(source) and next(iter(inspect.signature(source).parameters), None) == "env"
+
+
+def _check_call(function: Callable[..., Any], label: str, first: object, arguments: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind(first, **arguments)
+    except TypeError as error:
+        given = ", ".join(["obs" if first is None else "env", *arguments])
+        raise InputError(f"agent {label!r} cannot be called with ({given}): {error}") from None
+
+
+def _check_built_for(agent: Any, env: gym.Env[Any, Any], label: str) -> None:
+    """An agent built for other settings, or one that reads another env's state, would score wrongly."""
+    if not isinstance(agent, Agent):
+        return
+    config = env.get_wrapper_attr("config")
+    if agent.config is not config and (
+        agent.privileged or content_digest(*agent.config) != content_digest(*config)
+    ):
+        raise InputError(f"agent {label!r} was built for another environment: pass its name or class instead")
