@@ -58,7 +58,7 @@ def prepare_inputs(dataset: Dataset, fit_on: Ints, pca_components: int | None) -
     scale = 1 / 255 if x.dtype == np.uint8 else 1.0
     digest = content_digest(dataset.digest, fit_on)
     total = cached_array(
-        ("sum", digest), lambda: np.sum([x[part].sum(0, np.float64) for part in _chunks(fit_on)], axis=0)
+        ("sum", digest), lambda: np.sum([x[part].sum(0, np.float64) for part in chunks(fit_on)], axis=0)
     )
     mean = (total * scale / len(fit_on)).astype(np.float32)
     inputs = Inputs(x, scale, mean, dataset.x.shape[1:], dataset.num_classes, digest)
@@ -75,12 +75,12 @@ def prepare_inputs(dataset: Dataset, fit_on: Ints, pca_components: int | None) -
 
 
 def _project(inputs: Inputs, fit_on: Ints, components: int) -> Floats32:
-    batches = (inputs.batch(part).astype(np.float64) for part in _chunks(fit_on))
+    batches = (inputs.batch(part).astype(np.float64) for part in chunks(fit_on))
     axes = np.linalg.eigh(sum(batch.T @ batch for batch in batches))[1][:, : -components - 1 : -1]
     axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(components)])  # LAPACK's signs vary
-    parts = [inputs.batch(part) @ axes for part in _chunks(np.arange(len(inputs.x)))]
+    parts = [inputs.batch(part) @ axes for part in chunks(np.arange(len(inputs.x)))]
     return np.concatenate(parts, dtype=np.float32)
 
 
-def _chunks(samples: Ints) -> list[Ints]:
+def chunks(samples: Ints) -> list[Ints]:
     return [samples[start : start + _CHUNK_SAMPLES] for start in range(0, len(samples), _CHUNK_SAMPLES)]

@@ -1,0 +1,66 @@
+"""A task as a Gymnasium environment: a batch of one."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from cfl_envs.adapters.episodes import (
+    NOT_RUNNING,
+    RENDER_MODES,
+    EpisodeNotRunning,
+    build_simulator,
+    checked_actions,
+    checked_seed,
+    episode_seed,
+    row_info,
+)
+from cfl_envs.core.arrays import Array, Bools, Observation
+
+
+class TaskEnv(gym.Env[Observation, Array]):
+    """What `gym.make` returns for both ids. Keyword arguments are the task's config fields."""
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, task: str, render_mode: str | None = None, **fields: Any) -> None:
+        self.task = task
+        self.render_mode = render_mode
+        self.simulator = build_simulator(task, 1, render_mode, fields)
+        self.config, self.view = self.simulator.config, self.simulator.view
+        self.observation_space = self.simulator.observation_space  # type: ignore[assignment]
+        self.action_space = self.simulator.action_space
+        self._row = np.zeros(1, np.int64)
+        self._running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        seed = checked_seed(seed)
+        super().reset(seed=seed)
+        self._running = False
+        self.simulator.reset(self._row, [episode_seed(seed, self.np_random)])
+        self._running = True
+        return self._observe(), {}
+
+    def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        outcome = self.simulator.step(self._row, self._checked(action)[None])
+        self._running = not outcome.terminated.item()
+        return self._observe(), outcome.reward.item(), not self._running, False, row_info(outcome, 0)
+
+    def preview(self, action: Array) -> dict[str, Any]:
+        """The cost entries of `info` that this action would give. The episode stays as it is."""
+        return self.simulator.preview(0, self._checked(action))
+
+    def action_masks(self) -> Bools:
+        """The choices that can work this round, as sb3-contrib's MaskablePPO reads them."""
+        masks: Bools = self.simulator.action_masks(self._row)[0]
+        return masks
+
+    def _checked(self, action: Array) -> Array:
+        if not self._running:
+            raise EpisodeNotRunning(NOT_RUNNING)
+        return checked_actions(self.action_space, action)
+
+    def _observe(self) -> Observation:
+        return {key: values[0] for key, values in self.simulator.observe(self._row).items()}

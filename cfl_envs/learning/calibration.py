@@ -1,0 +1,28 @@
+"""Targets that come from trial runs, kept on disk so that each is worked out once."""
+
+from collections.abc import Callable, Sequence
+
+from cfl_envs.core.arrays import Array
+from cfl_envs.core.cache import cached_array
+from cfl_envs.learning.config import LearningConfig
+from cfl_envs.learning.inputs import Inputs
+
+_SHARED_FIELDS = ("test_samples", "model", "hidden_widths")
+
+
+def cached_calibration(
+    config: LearningConfig,
+    inputs: Inputs,
+    field_names: Sequence[str],
+    build: Callable[[], Array],
+    *also: object,
+) -> Array:
+    """The result of `build`, which depends on the data, the model, the fields named and `also`.
+
+    The data counts by its content. A user's function has no content to go by, so nothing is kept for it.
+    """
+    names = sorted({*field_names, *_SHARED_FIELDS} - {"dataset"})
+    values = [getattr(config, name) for name in names]
+    if any(callable(value) for value in values):
+        return build()
+    return cached_array(("calibration", build.__qualname__, inputs.digest, names, values, also), build)

@@ -1,0 +1,157 @@
+"""The compiled backend: softmax regression and ReLU networks, with no autograd."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cfl_envs.core.arrays import Floats, Floats32, Ints, Keys, aligned_zeros
+from cfl_envs.learning import backprop
+from cfl_envs.learning.initial import uniform_parameters
+from cfl_envs.learning.inputs import Inputs
+from cfl_envs.learning.learner import ROW_ALIGNMENT
+from cfl_envs.learning.sparse import SPARE_ROW, U_ROW, is_sparse, sparse_pixels
+from cfl_envs.learning.vectors import LANES
+
+
+def _round_up(size: int, multiple: int = LANES) -> int:
+    return -(-size // multiple) * multiple
+
+
+class DenseLearner:
+    """A `Learner` whose rows hold each layer as panels of 16 units, padded with zeros."""
+
+    def __init__(self, inputs: Inputs, hidden_widths: Sequence[int]) -> None:
+        self.inputs = inputs
+        self.widths = (inputs.x.shape[1], *hidden_widths, inputs.num_classes)
+        self.num_parameters = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
+        self.work_per_sample = float(self.num_parameters)
+        self._sparse = is_sparse(inputs)
+
+        layers = np.zeros((len(self.widths) - 1, backprop.LAYER_FIELDS), np.int64)
+        layers[:, backprop.FAN_IN], layers[:, backprop.FAN_OUT] = self.widths[:-1], self.widths[1:]
+        weights = 0
+        for level, layer in enumerate(layers):
+            extra_rows = SPARE_ROW + 1 if level == 0 and self._sparse else 1
+            layer[backprop.PANEL_ROWS] = _round_up(layer[backprop.FAN_IN] + extra_rows, 4)
+            layer[backprop.WEIGHTS] = weights
+            weights += int(layer[backprop.PANEL_ROWS] * _round_up(layer[backprop.FAN_OUT]))
+        self.row_size = _round_up(weights, ROW_ALIGNMENT)
+        self._layers = layers
+        self._network: tuple[Any, ...] = ()  # built on first use
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.inputs, self.widths[1:-1])
+
+    def initial_rows(self, rng: np.random.Generator, count: int) -> Floats32:
+        return self.from_parameters(uniform_parameters(rng, count, self.widths))
+
+    def train(
+        self, models: Floats32, which: Ints, samples: Ints, labels: Ints, learning_rate: float, seeds: Keys
+    ) -> Floats:
+        loss: Floats = self._run(models, which, models, which, samples, labels, -learning_rate)[0]
+        return loss
+
+    def gradients(
+        self, models: Floats32, which: Ints, samples: Ints, labels: Ints
+    ) -> tuple[Floats32, Floats, Floats]:
+        rows = aligned_zeros(len(which), self.row_size)
+        loss, accuracy = self._run(
+            models, which, rows, np.arange(len(rows)), samples[:, None], labels[:, None], 1.0
+        )
+        self._fold_mean(rows)
+        return rows, loss, accuracy
+
+    def evaluate(self, models: Floats32, which: Ints, samples: Ints, labels: Ints) -> tuple[Floats, Floats]:
+        loss, accuracy = self._run(models, which, models, which, samples[None, None], labels[None, None], 0.0)
+        return loss, accuracy
+
+    def to_parameters(self, rows: Floats32) -> Floats32:
+        rows = rows.copy()
+        self._fold_mean(rows)
+        parameters = np.empty((len(rows), self.num_parameters), np.float32)
+        for stored, plain in self._blocks(rows, parameters):
+            plain[:] = stored
+        return parameters
+
+    def from_parameters(self, parameters: Floats32) -> Floats32:
+        rows = aligned_zeros(len(parameters), self.row_size)
+        for stored, plain in self._blocks(rows, parameters):
+            stored[:] = plain
+        if self._sparse:
+            panels, features = self._panels(rows, 0), self.widths[0]
+            panels[:, :, features + U_ROW] = self.inputs.mean @ panels[:, :, :features]
+        return rows
+
+    def _run(
+        self,
+        models: Floats32,
+        which: Ints,
+        targets: Floats32,
+        rows: Ints,
+        samples: Ints,
+        labels: Ints,
+        scale: float,
+    ) -> Floats:
+        if not self._network:
+            self._network = self._describe_network()
+        samples, labels = np.ascontiguousarray(samples, np.int64), np.ascontiguousarray(labels, np.int64)
+        return backprop.backpropagate(models, which, targets, rows, samples, labels, scale, *self._network)
+
+    def _describe_network(self) -> tuple[Any, ...]:
+        """The arguments of `backpropagate` that never change, with the scratch space laid out."""
+        used = self.row_size  # scratch starts with room for a copy of one model
+
+        def reserve(size: int) -> int:
+            nonlocal used
+            used += size
+            return used - size
+
+        stride = _round_up(self.widths[0] + 8)
+        start = reserve(input_size := (backprop.CHUNK + 4) * stride)
+        for level, layer in enumerate(self._layers, 1):
+            layer[backprop.INPUT], layer[backprop.INPUT_STRIDE] = start, stride
+            stride = _round_up(self.widths[level] + (level < len(self._layers)))
+            start = reserve((backprop.CHUNK + 4) * stride)
+            layer[backprop.OUTPUT], layer[backprop.OUTPUT_STRIDE] = start, stride
+            layer[backprop.ERROR] = reserve((backprop.CHUNK + 4) * stride)
+            layer[backprop.TRANSPOSED] = reserve(LANES * stride)
+        logit_floor = np.where(np.arange(stride) < self.widths[-1], 0, -1e30).astype(np.float32)
+
+        inputs, mean = self.inputs, self.inputs.mean
+        if self._sparse:
+            storage, (data, starts, overlap) = backprop.SPARSE, sparse_pixels(inputs)
+        else:
+            storage = backprop.PIXELS if inputs.x.dtype == np.uint8 else backprop.FLOATS
+            data, starts, overlap = inputs.x, np.zeros(0, np.int64), np.zeros(0, np.float32)
+        dataset = [data.reshape(-1).view(np.uint8), starts.view(), overlap.view(), mean.view()]
+        for array in dataset:  # writable arrays are another type to numba, and would be compiled anew
+            array.flags.writeable = False
+        constants = inputs.scale, float(mean @ mean.astype(np.float64)), self._layers, logit_floor
+        return storage, *dataset, *constants, aligned_zeros(used), np.zeros(input_size, np.int32)
+
+    def _panels(self, rows: Floats32, level: int) -> Floats32:
+        """A view of one layer, of shape (n, panels, inputs, 16)."""
+        start, panel_rows = self._layers[level, [backprop.WEIGHTS, backprop.PANEL_ROWS]].tolist()
+        units = _round_up(self.widths[level + 1])
+        return rows[:, start : start + units * panel_rows].reshape(
+            len(rows), units // LANES, panel_rows, LANES
+        )
+
+    def _blocks(self, rows: Floats32, parameters: Floats32) -> Iterator[tuple[Floats32, Floats32]]:
+        """Pairs of views of the same weights: as stored in `rows`, and in torch's order."""
+        start = 0
+        for level, (fan_in, fan_out) in enumerate(pairwise(self.widths)):
+            weights = parameters[:, start : start + fan_out * fan_in].reshape(len(rows), fan_out, fan_in)
+            start += (fan_in + 1) * fan_out
+            biases, panels = parameters[:, start - fan_out : start], self._panels(rows, level)
+            for first in range(0, fan_out, LANES):
+                panel = panels[:, first // LANES, :, : fan_out - first]
+                yield panel[:, :fan_in], weights[:, first : first + LANES].transpose(0, 2, 1)
+                yield panel[:, fan_in], biases[:, first : first + LANES]
+
+    def _fold_mean(self, rows: Floats32) -> None:
+        """Write the first layer's W = A + mean c^T in place of A."""
+        if self._sparse:
+            backprop.fold_mean(rows, self.inputs.mean, self._layers)
