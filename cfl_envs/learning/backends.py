@@ -7,7 +7,9 @@ from cfl_envs.learning.config import LearningConfig
 from cfl_envs.learning.inputs import Inputs
 from cfl_envs.learning.learner import Learner
 
-_MNIST_TOP_EIGENVALUE = 5.2
+# MNIST's rates stay stable up to about this curvature: MNIST has 0.5, Fashion-MNIST 2 and CIFAR-10 5.
+_TOLERATED_CURVATURE = 2.5
+_MNIST_CLASSES = 10
 _PROBE_SAMPLES = 500
 
 
@@ -23,9 +25,15 @@ def make_learner(config: LearningConfig, inputs: Inputs) -> Learner:
 
 
 def default_learning_rate(config: LearningConfig, inputs: Inputs, train: Ints, mnist_rate: float) -> float:
-    """A task's rate for MNIST, carried over to other data: lower where the loss curves more sharply."""
+    """A task's rate for MNIST, carried over to other data: lower where the loss curves too sharply for it.
+
+    A linear model that guesses among C classes has curvature lambda / C, with lambda the largest eigenvalue
+    of the inputs' second moment. Training soon narrows many classes to a few, so C counts up to ten.
+    """
     if isinstance(config.dataset, str) and config.dataset in ("mnist", "mnist-5k"):
         return mnist_rate
     probe = np.random.default_rng(0).choice(train, min(len(train), _PROBE_SAMPLES), replace=False)
-    curvature_ratio = max(1.0, inputs.top_eigenvalue(probe) / _MNIST_TOP_EIGENVALUE)
-    return float(f"{mnist_rate / curvature_ratio:.2g}")
+    curvature = inputs.top_eigenvalue(probe) / min(inputs.num_classes, _MNIST_CLASSES)
+    if curvature <= _TOLERATED_CURVATURE:
+        return mnist_rate
+    return float(f"{mnist_rate * _TOLERATED_CURVATURE / curvature:.2g}")
