@@ -20,6 +20,7 @@ class Stream(IntEnum):
     DROPOUT = 7
     SHADOWING = 8
     DRIFT = 9
+    CHANNEL = 10
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -1,0 +1,20 @@
+"""Agents for CFLTopology-v0."""
+
+from cfl_agents.agent import Listing
+
+AGENTS = {
+    "silent": Listing("cfl_agents.topology.simple:Silent", "No links."),
+    "full": Listing("cfl_agents.topology.simple:Full", "Every link."),
+    "random": Listing("cfl_agents.topology.simple:Random", "Each pair with probability 2 / (M - 1)."),
+    "two-nearest": Listing(
+        "cfl_agents.topology.simple:TwoNearest", "The paper's baseline b: each device's two nearest."
+    ),
+    "mst": Listing("cfl_agents.topology.trees:MinimumSpanningTree", "The minimum spanning tree on 1 / gain."),
+    "oracle": Listing(
+        "cfl_agents.topology.oracle:Oracle", "The paper's baseline a: the connected graph of least energy."
+    ),
+    "power-rule": Listing(
+        "cfl_agents.topology.power:PowerRule", "Two-nearest's links at the paper's least power (eq. 15)."
+    ),
+    "max-power": Listing("cfl_agents.topology.power:MaxPower", "The same links at the power cap."),
+}

@@ -1,0 +1,35 @@
+"""Rules of one line."""
+
+import numpy as np
+
+from cfl_agents.topology.selector import LinkSelector
+from cfl_envs.core.arrays import Bools, Observation
+from cfl_envs.physics.graphs import nearest_links
+
+
+class Silent(LinkSelector):
+    def links(self, obs: Observation) -> Bools:
+        return np.zeros((self.config.num_devices,) * 2, np.bool_)
+
+
+class Full(LinkSelector):
+    action_views = ("pairs", "power")
+
+    def links(self, obs: Observation) -> Bools:
+        return ~np.eye(self.config.num_devices, dtype=np.bool_)
+
+
+class Random(LinkSelector):
+    """Two links a device on average."""
+
+    def links(self, obs: Observation) -> Bools:
+        size = self.config.num_devices
+        links: Bools = np.triu(self.rng.random((size, size)) < 2 / (size - 1), 1)
+        return links
+
+
+class TwoNearest(LinkSelector):
+    """Link two devices if either is among the other's two nearest."""
+
+    def links(self, obs: Observation) -> Bools:
+        return nearest_links(self.view.positions(obs), 2)

@@ -1,0 +1,172 @@
+"""The arguments of CFLTopology-v0."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from cfl_envs.core.errors import InputError, unknown_name
+from cfl_envs.data.partitions import checked_indices
+from cfl_envs.learning.config import LearningConfig
+from cfl_envs.physics.radio import Radio, dbm_to_w, min_power_w, path_gain
+
+MAX_DEVICES = 1000
+MOBILITY_MODELS = ("random-walk", "static", "random-waypoint", "gauss-markov")
+PARTITIONS = ("dirichlet", "iid", "shards", "quantity")
+
+
+class TopologyConfig(LearningConfig):
+    """The defaults are the "paper" preset's. `resolve` fills in the fields that follow others."""
+
+    preset: Literal["paper", "fast", "radio"] = Field(default="paper", description="A named set of defaults.")
+    action: Literal["pairs", "nearest", "power"] = Field(default="pairs", description="The action view.")
+    k_nearest: int = Field(
+        default=3, ge=1, description='Neighbours in the "nearest" view and the GNN. Unset, at most M - 1.'
+    )
+    constraint: Literal["loss", "connected"] = Field(
+        default="loss", description="Reach the loss target, or keep every round connected with no learning."
+    )
+    loss_target: float = Field(
+        default=0.78, ge=1e-6, description="Held-out loss to reach. Unset, it follows the learning fields."
+    )
+    miss_penalty: float = Field(default=5.0, ge=0, le=1e9, description="Weight of a broken constraint.")
+    eval_every: int = Field(
+        default=0, ge=0, description="Also report the loss every so many rounds. 0 is at the end only."
+    )
+
+    num_devices: int = Field(
+        default=8, ge=2, le=MAX_DEVICES, description="M. Unset, it follows `sites`, a trace or own indices."
+    )
+    rounds: int = Field(default=100, ge=1, le=100_000, description="T, the steps of an episode.")
+    radius_m: float = Field(
+        default=1000.0, ge=1, le=1e8, description="R, of the disc. Unset, it follows `sites` or a trace."
+    )
+    sites: Any = Field(default=None, description="Starting places: an (N, 2) array in metres, or a file.")
+    site_scale_m: float | None = Field(
+        default=None, gt=0, description="Metres in one planar unit of `sites`."
+    )
+    mobility: Any = Field(
+        default="random-walk",
+        description='"random-walk", "static", "random-waypoint", "gauss-markov", a trace or a function.',
+    )
+    speed_mps: tuple[float, float] = Field(
+        default=(1.0, 10.0), description="Each device draws its speed from this range, or give one number."
+    )
+    slot_s: float = Field(
+        default=5.0, gt=0, le=1e6, description="Time between rounds. Unset, it fits a trace."
+    )
+    mobility_memory: float = Field(
+        default=0.85, ge=0, le=1, description='Correlation of successive velocities in "gauss-markov".'
+    )
+    trace_start_s: float | None = Field(
+        default=None, description="Start at this time of the trace. None draws a start from the seed."
+    )
+
+    carrier_hz: float = Field(default=3.3e9, ge=1e3, le=1e15, description="f, the carrier frequency.")
+    bandwidth_hz: float = Field(default=1e6, ge=1, le=1e15, description="B, which a sender's links share.")
+    noise_dbm_per_hz: float = Field(default=-174.0, ge=-300, le=0, description="Noise density.")
+    max_power_w: float = Field(default=0.2, ge=1e-10, le=1e30, description="The cap on each link's power.")
+    payload_bits: float = Field(
+        default=738_080.0, ge=1, le=1e15, description="A. Unset, 32 for each parameter of the model."
+    )
+    deadline_s: float = Field(
+        default=1.0, ge=1e-12, le=1e12, description="Time to send a model. Unset, it scales with the model."
+    )
+    path_loss_exponent: float = Field(
+        default=2.0, ge=1, le=8, description="Gain falls as distance to this power."
+    )
+    shadowing_db: float = Field(
+        default=0.0, ge=0, le=40, description="Deviation of log-normal shadowing, drawn per pair and episode."
+    )
+    fading: Literal["none", "rayleigh", "rician"] = Field(
+        default="none", description="Fading of mean 1, drawn per pair and round and seen before acting."
+    )
+    rician_k_db: float = Field(
+        default=6.0, ge=-60, le=60, description='K factor. Setting it turns an unset `fading` to "rician".'
+    )
+    channel: Callable[..., Any] | None = Field(
+        default=None, description="Your own `(positions_m, rng) -> gains`, in place of the path loss."
+    )
+    compute_j_per_sample: float = Field(
+        default=0.0, ge=0, le=1e6, description="Energy that a device spends to train on one sample."
+    )
+
+    partition: Any = Field(
+        default="dirichlet",
+        description='"dirichlet", "iid", "shards", "quantity", or a list of training indices per device.',
+    )
+    dirichlet_alpha: float = Field(
+        default=0.3, ge=1e-9, le=1e9, description='Of "dirichlet" and "quantity". Smaller is more skewed.'
+    )
+    shards_per_device: int = Field(default=2, ge=1, description='Label shards per device under "shards".')
+    learning_rate: float = Field(
+        default=0.2, gt=0, description="Of SGD. Unset, it follows the data and model."
+    )
+    local_steps: int = Field(default=1, ge=1, le=10_000, description="SGD steps of each device in a round.")
+    batch_size: int = Field(
+        default=32, ge=1, le=100_000, description="Samples a step, drawn with replacement."
+    )
+    mixing: Literal["paper", "metropolis", "lazy"] | Callable[..., Any] = Field(
+        default="paper", description='"paper" (eq. 3), "metropolis", "lazy", or your own `links -> weights`.'
+    )
+
+    @field_validator("speed_mps", mode="before")
+    @classmethod
+    def _one_speed_is_a_range(cls, value: Any) -> Any:
+        return (value, value) if isinstance(value, int | float) else value
+
+    @field_validator("speed_mps")
+    @classmethod
+    def _speeds_are_ordered(cls, value: tuple[float, float]) -> tuple[float, float]:
+        if not 0 <= value[0] <= value[1] <= 1e6:
+            raise InputError("should be (slowest, fastest), from 0 to 1e6")
+        return value
+
+    @field_validator("partition")
+    @classmethod
+    def _known_partition(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+            return checked_indices(list(value))
+        if not isinstance(value, str) or value not in PARTITIONS:
+            raise unknown_name("partition", value, PARTITIONS)
+        return value
+
+    @field_validator("mobility")
+    @classmethod
+    def _known_mobility(cls, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            if value not in MOBILITY_MODELS and not os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111
+                raise InputError(
+                    f"there is no such trace file, nor a model among {', '.join(MOBILITY_MODELS)}"
+                )
+        elif not callable(value) and not hasattr(value, "positions_at"):
+            raise InputError("should be a model's name, a trace, or a function (start_m, times_s, rng)")
+        return value
+
+    @property
+    def radio(self) -> Radio:
+        """The link budget's constants, for the functions of `cfl_envs.physics.radio`."""
+        return Radio(
+            self.payload_bits,
+            self.deadline_s,
+            self.bandwidth_hz,
+            dbm_to_w(self.noise_dbm_per_hz) * self.bandwidth_hz,
+            self.max_power_w,
+            self.carrier_hz,
+            self.path_loss_exponent,
+        )
+
+    @property
+    def reference_energy_j(self) -> float:
+        """The reward's unit: an episode in which every device keeps two links of typical length."""
+        gain = path_gain(self.radius_m * np.sqrt(np.pi / self.num_devices), self.radio)
+        with np.errstate(over="ignore"):
+            power_w = min(float(min_power_w(gain, 2, self.radio)), self.max_power_w)
+        return self.rounds * self.num_devices * 2 * self.deadline_s * power_w
+
+    @property
+    def devices_may_be_absent(self) -> bool:
+        """Whether the observation has the key `present`."""
+        return not (isinstance(self.mobility, str) and self.mobility in MOBILITY_MODELS)
