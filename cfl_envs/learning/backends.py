@@ -7,8 +7,9 @@ from cfl_envs.learning.config import LearningConfig
 from cfl_envs.learning.inputs import Inputs
 from cfl_envs.learning.learner import Learner
 
-# MNIST's rates stay stable up to about this curvature: MNIST has 0.5, Fashion-MNIST 2 and CIFAR-10 5.
-_TOLERATED_CURVATURE = 2.5
+# MNIST's rates are kept up to these curvatures: MNIST has 0.5, Fashion-MNIST 2 and CIFAR-10 5. A network
+# needs the higher rate to leave its opening plateau. A linear model has none.
+_LINEAR_CURVATURE, _NETWORK_CURVATURE = 1.0, 2.5
 _MNIST_CLASSES = 10
 _PROBE_SAMPLES = 500
 
@@ -34,6 +35,7 @@ def default_learning_rate(config: LearningConfig, inputs: Inputs, train: Ints, m
         return mnist_rate
     probe = np.random.default_rng(0).choice(train, min(len(train), _PROBE_SAMPLES), replace=False)
     curvature = inputs.top_eigenvalue(probe) / min(inputs.num_classes, _MNIST_CLASSES)
-    if curvature <= _TOLERATED_CURVATURE:
+    tolerated = _LINEAR_CURVATURE if config.model == "linear" else _NETWORK_CURVATURE
+    if curvature <= tolerated:
         return mnist_rate
-    return float(f"{mnist_rate * _TOLERATED_CURVATURE / curvature:.2g}")
+    return float(f"{mnist_rate * tolerated / curvature:.2g}")

@@ -8,15 +8,22 @@ from cfl_envs.learning.inputs import prepare_inputs
 
 
 @pytest.mark.parametrize(
-    ("features", "classes", "rate"),
-    [(20, 10, 0.0125), (40, 10, 0.0078), (200, 10, 0.0016), (200, 50, 0.0016), (25, 2, 0.0025)],
+    ("model", "features", "classes", "rate"),
+    [
+        ("mlp", 20, 10, 0.0125),
+        ("mlp", 40, 10, 0.0078),
+        ("mlp", 200, 50, 0.0016),
+        ("mlp", 25, 2, 0.0025),
+        ("linear", 8, 10, 0.0125),
+        ("linear", 25, 10, 0.005),
+    ],
 )
-def test_the_default_rate_falls_once_the_loss_curves_too_sharply(features, classes, rate):
+def test_the_default_rate_falls_once_the_loss_curves_too_sharply(model, features, classes, rate):
     # Samples are all +1 or all -1, so the top eigenvalue is the number of features. The rate is
-    # 0.0125 * min(1, 2.5 * min(classes, 10) / features), to two digits where it is lowered.
+    # 0.0125 * min(1, k * min(classes, 10) / features), with k = 1 for "linear" and 2.5 otherwise.
     train = np.arange(100)
     x = np.outer((-1) ** train, np.ones(features)).astype(np.float32)
     dataset = Dataset(x, train % classes, 100, tuple(map(str, range(classes))), f"signs{features}")
     inputs = prepare_inputs(dataset, train, None)
-    found = default_learning_rate(LearningConfig(dataset="signs.npz"), inputs, train, 0.0125)
+    found = default_learning_rate(LearningConfig(dataset="signs.npz", model=model), inputs, train, 0.0125)
     assert found == rate
