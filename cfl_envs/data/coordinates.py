@@ -1,13 +1,12 @@
 """From the coordinates that files hold to metres on a plane."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from cfl_envs.core.arrays import Floats
-from cfl_envs.core.errors import InputError
-from cfl_envs.data.files import line_error
+from cfl_envs.data.files import RowError, line_error
 from cfl_envs.data.tables import Table
 
 MAX_COORDINATE_M = 1e9
@@ -25,9 +24,6 @@ def _planar_names(axis: str, compass: str) -> list[str]:
 
 
 _X, _Y = _planar_names("x", "easting"), _planar_names("y", "northing")
-
-RowError = Callable[[int, str], InputError]
-"""Builds the error for a row's index and a cause."""
 
 
 @dataclass(frozen=True)

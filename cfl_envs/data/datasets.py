@@ -15,13 +15,12 @@ from cfl_envs.data.downloads import is_intact
 from cfl_envs.data.files import as_path, file_digest, naming_field
 from cfl_envs.data.sample_files import (
     MAX_ARRAY_BYTES,
-    MAX_CSV_BYTES,
     find_idx_files,
     is_npz,
     read_idx_files,
     read_npz,
-    read_table,
 )
+from cfl_envs.data.sample_table import MAX_CSV_BYTES, read_table
 from cfl_envs.data.samples import build_dataset, gather_samples
 from cfl_envs.data.store import stored_dataset
 

@@ -2,11 +2,12 @@
 
 import gzip
 import hashlib
+import json
 import os
 import reprlib
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from io import BufferedIOBase
@@ -15,8 +16,10 @@ from pathlib import Path
 from cfl_envs.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
+RowError = Callable[[int, str], InputError]
+"""Builds the error for a row's index and a cause."""
 
-CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 # The coarsest file systems round times to 2 s, so a younger file can change again and keep its times.
 _SETTLED_NS = 2 * 10**9
@@ -63,24 +66,23 @@ def read_chunks(path: Path, max_bytes: int) -> Iterator[bytes]:
         packed = stream.read(2) == _GZIP_MAGIC
         stream.seek(0)
         content = gzip.GzipFile(fileobj=stream) if packed else stream
-        while chunk := content.read(CHUNK_BYTES):
+        while chunk := content.read(_CHUNK_BYTES):
             _check_size(path, content.tell(), max_bytes)
             yield chunk
 
 
-def read_bytes(path: Path, max_bytes: int) -> bytes:
-    return b"".join(read_chunks(path, max_bytes))
-
-
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text, with every line ending as a newline."""
-    from charset_normalizer import from_bytes
-
-    encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-    text = str(from_bytes(read_bytes(path, max_bytes), cp_isolation=encodings, threshold=1.0).best() or "")
-    if not text or text.isspace() or "\0" in text:
-        raise InputError(f"{path}: the file is empty or is not text; save a spreadsheet as CSV")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    content = b"".join(read_chunks(path, max_bytes))
+    # Escapes keep two names apart that differ only in a byte that is not Unicode.
+    text = content.decode(json.detect_encoding(content), errors="backslashreplace")
+    if not text or text.isspace():
+        raise InputError(f"{path}: the file is empty")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if (place := text.find("\0")) >= 0:
+        raise line_error(path, text.count("\n", 0, place) + 1, "a NUL byte, so not text; save tables as CSV")
+    return text
 
 
 def file_digest(path: Path, max_bytes: int) -> str:

@@ -1,9 +1,8 @@
-"""Labelled samples from npz files, IDX folders and CSV tables. None of them is unpickled."""
+"""Labelled samples from npz files and IDX folders. Nothing is unpickled."""
 
 import io
 import math
 import re
-import reprlib
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,19 +12,13 @@ import numpy as np
 
 from cfl_envs.core.arrays import Array, require_memory
 from cfl_envs.core.errors import InputError
-from cfl_envs.data.files import line_error, naming_field, open_file, read_chunks, read_text
+from cfl_envs.data.files import naming_field, open_file, read_chunks
 from cfl_envs.data.samples import SPLIT_KEYS, Samples, find_keys
-from cfl_envs.data.tables import Rows, TextColumn, find_table
 
 MAX_ARRAY_BYTES = 16_000_000_000
-MAX_CSV_BYTES = 1_000_000_000
 
 _IDX_PARTS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_LABEL = ("label", "labels", "class", "target", "y")
-_SPLIT = ("split",)
-# Row numbers follow the classes in a sorted file, so as a feature they would leak the label.
-_ROW_NUMBER = re.compile(r"|id|idx|index|row|row_id|sample_id|unnamed_\d+")
 _NPZ_ERRORS = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError)
 
 
@@ -118,49 +111,3 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
             raise InputError(f"{member.filename} is shorter than its shape {shape}")
         stream.seek(0)
         return np.asarray(np.lib.format.read_array(stream, allow_pickle=False))
-
-
-def read_table(path: Path) -> Samples:
-    text = read_text(path, MAX_CSV_BYTES)
-    table = find_table(
-        path, text, lambda names: not names.isdisjoint(_LABEL), "a label, class or target column"
-    )
-    del text
-    label_column, split_column = table.column(_LABEL), table.column(_SPLIT)
-    assert label_column is not None
-    if len(rivals := [name for name in _LABEL[:-1] if name in table.names]) > 1:
-        cause = f"both {rivals[0]!r} and {rivals[1]!r} could be the label; remove or rename one"
-        raise line_error(path, table.header_line, cause)
-    texts = [label_column] if split_column is None else [label_column, split_column]
-    features = [
-        column
-        for column, name in enumerate(table.names)
-        if column not in texts and not _ROW_NUMBER.fullmatch(name)
-    ]
-    if not features:
-        raise line_error(path, table.header_line, "there is no column of features beside the label")
-    rows = table.read(features, texts)
-    x, y = rows.numbers, _labels(rows.texts[0])
-    if split_column is None:
-        return {"x": x, "y": y}
-    held_out = _held_out(path, rows)
-    return dict(zip(SPLIT_KEYS, (x[~held_out], y[~held_out], x[held_out], y[held_out]), strict=True))
-
-
-def _labels(column: TextColumn) -> Array:
-    """Numbers if all labels are, so that 2 sorts before 10 and 1.0 is the class 1."""
-    spellings = [value.replace(",", ".").replace("\u2212", "-") for value in column.values]
-    if all(re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?([eE][-+]?\d\d?)?", value) for value in spellings):
-        return np.array(spellings, np.float64)[column.codes]
-    if max(map(len, column.values)) > 200:
-        raise InputError(f"the label {reprlib.repr(max(column.values, key=len))} is over 200 characters long")
-    return np.array(column.values)[column.codes]
-
-
-def _held_out(path: Path, rows: Rows) -> Array:
-    split = rows.texts[1]
-    for code, value in enumerate(split.values):
-        if value.lower() not in ("train", "test"):
-            line = rows.line(int(np.argmax(split.codes == code)))
-            raise line_error(path, line, f"the split must be 'train' or 'test', not {reprlib.repr(value)}")
-    return np.array([value.lower() == "test" for value in split.values])[split.codes]

@@ -11,7 +11,7 @@ import numpy as np
 from cfl_envs.core.arrays import Floats
 from cfl_envs.core.errors import InputError
 from cfl_envs.data import coordinates
-from cfl_envs.data.files import PathLike, as_path, file_digest, line_error, naming_field, read_text
+from cfl_envs.data.files import PathLike, RowError, as_path, file_digest, line_error, naming_field, read_text
 from cfl_envs.data.tables import find_table
 from cfl_envs.data.tsplib import is_tsplib, parse_tsplib
 
@@ -98,18 +98,14 @@ def _from_table(path: Path, text: str, scale_m: float | None) -> Floats:
     table = find_table(path, text, coordinates.has_coordinates, "x and y (metres) or latitude and longitude")
     columns = coordinates.coordinate_columns(table)
     rows = table.read(columns.columns)
-
-    def error(row: int, cause: str) -> InputError:
-        return line_error(path, rows.line(row), cause)
-
     if columns.in_degrees:
         _refuse_scale(path, scale_m)
     if scale_m is None:
-        return coordinates.table_metres(table, columns, rows.numbers, error)
-    return _scaled(rows.numbers, scale_m, error)
+        return coordinates.table_metres(table, columns, rows.numbers, rows.error)
+    return _scaled(rows.numbers, scale_m, rows.error)
 
 
-def _scaled(points: Floats, scale_m: float | None, error: coordinates.RowError) -> Floats:
+def _scaled(points: Floats, scale_m: float | None, error: RowError) -> Floats:
     with np.errstate(over="ignore"):
         return coordinates.check_range(np.ascontiguousarray(points * (scale_m or 1.0)), error)
 

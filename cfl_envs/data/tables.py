@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,28 +14,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cfl_envs.core.arrays import Floats, Ints
+from cfl_envs.core.arrays import Floats, Ints, require_memory
 from cfl_envs.core.errors import InputError
-from cfl_envs.data.files import line_error
+from cfl_envs.data.files import RowError, line_error
+from cfl_envs.data.numerals import NUMBER_START, parse_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_COLUMNS = 50_000
+MAX_CELLS = 300_000_000
+_BYTES_PER_CELL = 20
 _MAX_HEADER_LINE = 100
 _MAX_LINE_CHARS = 2**21
+_PREVIEW_CHARS = 2**16
 _SEPARATORS = ",;\t| "
 _SPARE_COLUMNS = 4  # room for separators that trail each row
 _MISSING = ["", "NA", "NaN", "nan", "N/A", "#N/A", "null", "NULL"]
-_NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d")
-_DIGIT_GAP = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
-# A cell in which the mark cannot be a thousands separator, which shows that it is the decimal mark.
-_DECIMAL_PROOF = {
-    mark: re.compile(
-        rf"^(?![-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d*)?$)[-+\d.,]*[{mark}]", re.M
-    )
-    for mark, other in (".,", ",.")
-}
+_TOTAL = re.compile(r"\b(totals?|sum|average|mean)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,21 @@ class TextColumn:
     values: list[str]
     codes: Ints
 
+    def first_row(self, value: str) -> int:
+        return int(np.argmax(self.codes == self.values.index(value)))
+
+    def require_one_spelling(self, error: RowError) -> None:
+        """Refuse "Rose" beside "rose" or "rose.": a slip would make a class or a node of its own."""
+        seen: dict[str, str] = {}
+        for value in self.values:
+            key = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+            if (
+                len(key) > 2 and seen.setdefault(key, value) != value
+            ):  # "a" and "A" are two classes of letters
+                pair = f"{reprlib.repr(seen[key])} and {reprlib.repr(value)}"
+                row = max(self.first_row(value), self.first_row(seen[key]))
+                raise error(row, f"{pair} both occur: spell them alike, or more differently")
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -52,8 +64,8 @@ class Rows:
     numbers: Floats
     """Shape (rows, number columns asked for); NaN where a cell is empty."""
     texts: list[TextColumn]
-    line: Callable[[int], int]
-    """The file's line number of a row."""
+    error: RowError
+    """Names the file and the row's line."""
 
 
 @dataclass(frozen=True)
@@ -76,45 +88,61 @@ class Table:
             raise line_error(self.path, self.header_line, f"two columns are named {name!r}")
         return self.names.index(name)
 
-    def first_cell(self, column: int) -> str:
+    def first_row(self) -> list[str]:
         row = next((row for _, row in self._records() if _filled(row)), [])
-        return row[column].strip() if column < len(row) else ""
+        return [cell.strip() for cell in row] + [""] * (len(self.names) - len(row))
 
     def read(self, numbers: Sequence[int], texts: Sequence[int] = (), optional: Collection[int] = ()) -> Rows:
-        """Parse these columns. Only the number columns in `optional` may have empty cells."""
+        """Parse these columns. Only those in `optional` may have empty cells."""
         try:
-            frame = self._parse(numbers, texts, "float64")
+            frame = self._parse(numbers, "float64")
             values = frame[list(numbers)].to_numpy(np.float64)
         except InputError:
             raise
-        except ValueError:  # decimal commas, or a cell that is no number
-            frame = self._parse(numbers, texts, "object")
+        except ValueError:  # thousands separators, or a cell that is no number
+            frame = self._parse(numbers, "object")
             values = self._convert(frame, numbers)
         columns = [_text_column(frame[column]) for column in texts]
         records = frame.index.to_numpy()
 
-        def line(row: int) -> int:
-            return self._line(records[row])
+        def error(row: int, cause: str) -> InputError:
+            return line_error(self.path, self._line(records[row]), cause)
 
         bad = np.isinf(values) | (np.isnan(values) & ~np.isin(numbers, list(optional)))
         if bad.any():
             row, place = np.unravel_index(bad.argmax(), bad.shape)
             cause = "has no value" if np.isnan(values[row, place]) else "is infinite"
-            raise line_error(self.path, line(int(row)), f"column {self.names[numbers[place]]!r} {cause}")
+            raise error(int(row), f"column {self.names[numbers[place]]!r} {cause}")
         for column, text in zip(texts, columns, strict=True):
-            if "" in text.values:
-                empty = int(np.argmax(text.codes == text.values.index("")))
-                raise line_error(self.path, line(empty), f"column {self.names[column]!r} has no value")
-        return Rows(values, columns, line)
+            if column not in optional and "" in text.values:
+                cause = f"column {self.names[column]!r} has no value"
+                raise error(text.first_row(""), cause)
+        if self._ends_in_total(values):
+            raise error(len(values) - 1, "this row sums up the others: remove it")
+        return Rows(values, columns, error)
 
-    def _parse(self, numbers: Sequence[int], texts: Sequence[int], number_type: str) -> "pd.DataFrame":
+    def _ends_in_total(self, values: Floats) -> bool:
+        """Whether the last row is a spreadsheet's total or average, by its wording and by its numbers."""
+        last_line = self.body[-_MAX_LINE_CHARS:].rstrip(f'{_SEPARATORS}\n"').rpartition("\n")[2]
+        if len(values) < 3 or not _TOTAL.search(last_line):
+            return False
+        with np.errstate(all="ignore"):
+            total = values[:-1].sum(axis=0)
+            return bool(np.isclose([total, total / (len(values) - 1)], values[-1], rtol=0.01).any())
+
+    def _parse(self, numbers: Sequence[int], number_type: str) -> "pd.DataFrame":
         """The rows that hold anything, indexed by their place among all records of the body."""
         import pandas as pd
 
         width = len(self.names)
         columns = range(width + _SPARE_COLUMNS)
-        types = dict.fromkeys(columns, "object") | dict.fromkeys(range(width, len(columns)), "category")
-        types |= dict.fromkeys(texts, "category") | dict.fromkeys(numbers, number_type)
+        # Blank and short rows are padded, so a small file can still make a large table.
+        num_cells = (self.body.count("\n") + 1) * len(columns)
+        if num_cells > MAX_CELLS:
+            raise InputError(f"{self.path}: more than the limit of {MAX_CELLS:,} cells")
+        require_memory(num_cells * _BYTES_PER_CELL, str(self.path))
+        types = dict.fromkeys(columns, "object") | dict.fromkeys([*numbers, *columns[width:]], number_type)
+        has_decimal_commas = self.separator == ";" and re.search(r"\d,\d", self.body[:_PREVIEW_CHARS])
         missing: Any = {column: [""] for column in columns} | dict.fromkeys(numbers, _MISSING)
         # pandas takes the width from the first row, and would make an index of cells beyond the names.
         ruler = self.separator.join(['""'] * len(columns))
@@ -122,6 +150,7 @@ class Table:
             frame = pd.read_csv(
                 io.BytesIO(f"{ruler}\n{self.body}".encode()),
                 sep=r"\s+" if self.separator == " " else self.separator,
+                decimal="," if has_decimal_commas else ".",
                 names=columns,
                 dtype=types,
                 keep_default_na=False,
@@ -141,38 +170,13 @@ class Table:
         return frame
 
     def _convert(self, frame: "pd.DataFrame", numbers: Sequence[int]) -> Floats:
-        """Numbers with either decimal mark and with thousands separators; one convention holds for a file."""
-        texts = {column: _tidy(frame[column].fillna("").tolist()) for column in numbers}
-
-        def error(column: int, row: int, cause: str) -> InputError:
+        def error(place: int, row: int, cause: str) -> InputError:
+            column = numbers[place]
             cell = f"{reprlib.repr(frame[column].iloc[row])} in column {self.names[column]!r}"
             return line_error(self.path, self._line(frame.index[row]), f"{cell} {cause}")
 
-        def first(pattern: re.Pattern[str], mark: str) -> tuple[int, int] | None:
-            for column, text in texts.items():
-                if mark in text and (match := pattern.search(text)):
-                    return column, text.count("\n", 0, match.start())
-            return None
-
-        point, comma = (first(_DECIMAL_PROOF[mark], mark) for mark in ".,")
-        if point and comma:
-            raise error(
-                *max(point, comma, key=lambda cell: cell[1]), "mixes decimal points and decimal commas"
-            )
-        if not point and not comma and (unclear := first(re.compile(r"\d,\d"), ",")):
-            if self.separator != ";" or first(re.compile(r"\d\.\d"), "."):
-                raise error(*unclear, "is ambiguous: use decimal points and no thousands separators")
-            comma = unclear
-        values = np.empty((len(frame), len(numbers)))
-        for place, (column, text) in enumerate(texts.items()):
-            plain = text.replace(".", "").replace(",", ".") if comma else text.replace(",", "")
-            cells = [cell or "nan" for cell in plain.split("\n")]
-            try:
-                values[:, place] = cells
-            except ValueError:
-                row = next(row for row, cell in enumerate(cells) if not _is_float(cell))
-                raise error(column, row, "is not a number") from None
-        return values
+        cells = (frame[column].to_numpy(na_value="").tolist() for column in numbers)
+        return parse_numbers(cells, comma_is_usual=self.separator == ";", error=error)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each record of the body with the line on which it starts. Slow: for first rows and for errors."""
@@ -205,15 +209,17 @@ def find_table(path: Path, text: str, is_header: Callable[[set[str]], bool], exp
     found = []
     for separator in _SEPARATORS:
         for index, line in enumerate(head[:_MAX_HEADER_LINE]):
-            if separator in line and _NUMBER.fullmatch(line[: line.index(separator)]):
+            if separator in line and NUMBER_START.fullmatch(line[: line.index(separator)]):
                 continue  # data; splitting a hundred wide rows would cost more than a small file does
             names = _names(line, separator)
             if len(names) > 1 and is_header(set(names)):
                 below = next(
                     (cells for row in head[index + 1 :] if _filled(cells := _cells(row, separator))), []
                 )
-                has_numbers = any(_NUMBER.match(cell.strip()) for cell in below)
+                has_numbers = any(NUMBER_START.match(cell.strip()) for cell in below)
                 found.append((not has_numbers, separator == " ", index, -len(names), separator, names))
+                if has_numbers:
+                    break
     if not found:
         raise InputError(f"{path}: found no header with {expected} in the first {_MAX_HEADER_LINE} lines")
     # A title can hold the same words as a header, but numbers do not follow it.
@@ -242,24 +248,11 @@ def _filled(cells: list[str]) -> bool:
     return any(cell.strip() for cell in cells)
 
 
-def _tidy(cells: list[str]) -> str:
-    """One cell a line, without padding, gaps between thousands or typographic minus signs."""
-    text = "\0".join(map(str.strip, cells)).replace("\n", "?").replace("\0", "\n")
-    if any(gap in text for gap in " \u00a0\u202f'\u2019"):
-        text = _DIGIT_GAP.sub("", text)
-    return text.replace("\u2212", "-").replace("_", "?")  # float() would read 1_0 as 10
-
-
-def _is_float(cell: str) -> bool:
-    with suppress(ValueError):
-        float(cell)
-        return True
-    return False
-
-
 def _text_column(cells: "pd.Series[str]") -> TextColumn:
-    spellings = [str(value).strip() for value in cells.cat.categories] + [""]  # code -1 is an empty cell
-    codes = cells.cat.codes.to_numpy(np.int64) % len(spellings)
-    values = sorted({spellings[code] for code in np.flatnonzero(np.bincount(codes))})
+    codes, distinct = cells.factorize()
+    spellings = [unicodedata.normalize("NFC", value.strip()) for value in distinct]
+    if codes.min() < 0:  # an empty cell has the code -1
+        spellings.append("")
+    values = sorted(set(spellings))
     places = {value: place for place, value in enumerate(values)}
-    return TextColumn(values, np.array([places.get(value, -1) for value in spellings], np.int64)[codes])
+    return TextColumn(values, np.array([places[value] for value in spellings], np.int64)[codes])

@@ -10,7 +10,7 @@ import numpy as np
 from cfl_envs.core.arrays import Floats
 from cfl_envs.core.errors import InputError
 from cfl_envs.data import coordinates
-from cfl_envs.data.files import PathLike, as_path, file_digest, line_error, read_chunks, read_text
+from cfl_envs.data.files import PathLike, RowError, as_path, file_digest, read_chunks, read_text
 from cfl_envs.data.ns2 import is_ns2, parse_ns2
 from cfl_envs.data.tables import TextColumn, find_table
 from cfl_envs.data.trace import MAX_TIME_S, Trace, build_trace
@@ -19,6 +19,7 @@ __all__ = ["Trace", "read_trace"]
 
 MAX_TEXT_BYTES = 500_000_000
 MAX_XML_BYTES = 4_000_000_000
+_MAX_SPEED_MPS = 10_000.0  # faster than a satellite
 _XML_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
 _TIME = [
     name + unit
@@ -66,15 +67,13 @@ def _parse_table(path: Path, text: str) -> Trace:
     )
     assert time_column is not None
     assert node_column is not None
-    has_dates = re.match(r"\d{4}-\d\d-\d\d", table.first_cell(time_column)) is not None
+    has_dates = re.search(r"\d[-/:]\d", table.first_row()[time_column]) is not None
     numbers, texts = list(columns.columns), [node_column]
     (texts if has_dates else numbers).append(time_column)
     rows = table.read(numbers, texts, optional=columns.columns)
-
-    def error(row: int, cause: str) -> InputError:
-        return line_error(path, rows.line(row), cause)
-
+    error = rows.error
     ids, points = rows.texts[0], rows.numbers[:, :2]
+    ids.require_one_spelling(error)
     times_s = _unix_seconds(rows.texts[1], error) if has_dates else rows.numbers[:, 2]
     absent = np.isnan(points[:, 0])
     for bad, cause in (
@@ -93,10 +92,17 @@ def _parse_table(path: Path, text: str) -> Trace:
         raise error(row, f"node {reprlib.repr(ids.values[ids.codes[row]])} is in two places at one time")
     points_m = coordinates.table_metres(table, columns, points, error)
     kept = np.delete(order, repeats)
-    return build_trace(ids.values, ids.codes[kept], times_s[kept], points_m[kept], stays=False)
+    nodes, times_s, points_m = ids.codes[kept], times_s[kept], points_m[kept]
+    steps_m = np.hypot(*np.diff(points_m, axis=0).T)
+    moves = (np.diff(nodes) == 0) & (steps_m > 0)
+    if (steps_m[moves] > _MAX_SPEED_MPS * np.diff(times_s)[moves]).sum() > moves.sum() / 2:
+        raise InputError(
+            f"{path}: most moves exceed {_MAX_SPEED_MPS:,g} m/s: is the time in days, not seconds?"
+        )
+    return build_trace(ids.values, nodes, times_s, points_m, stays=False)
 
 
-def _unix_seconds(dates: TextColumn, error: coordinates.RowError) -> Floats:
+def _unix_seconds(dates: TextColumn, error: RowError) -> Floats:
     """ISO 8601 dates, in UTC unless they state an offset."""
     import pandas as pd
 
