@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from cfl_agents.cli import benchmark
+from cfl_agents.cli import benchmark, studies, train
 
 app = typer.Typer(
     name="cfl",
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command()(benchmark.benchmark)
 app.command()(benchmark.agents)
+app.add_typer(train.app, name="train")
+app.command()(studies.sweep)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
