@@ -13,6 +13,12 @@ AGENTS = {
     "oracle": Listing(
         "cfl_agents.topology.oracle:Oracle", "The paper's baseline a: the connected graph of least energy."
     ),
+    "gnn": Listing("cfl_agents.topology.gnn.paper:Gnn", "The paper's selector: a GCN on each neighbourhood."),
+    "random-scores": Listing(
+        "cfl_agents.topology.gnn.paper:RandomScores",
+        "A control for gnn: its picking rule on random scores.",
+        by_default=False,
+    ),
     "power-rule": Listing(
         "cfl_agents.topology.power:PowerRule", "Two-nearest's links at the paper's least power (eq. 15)."
     ),
