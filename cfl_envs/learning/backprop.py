@@ -6,16 +6,20 @@ import numpy as np
 
 from cfl_envs.core.arrays import Array, Floats, Floats32, Ints
 from cfl_envs.core.compiled import compiled, inlined
-from cfl_envs.learning.products import (
-    Pointer,
-    add_product,
-    add_scaled,
-    add_sparse_outer,
-    clear,
-    sparse_product,
+from cfl_envs.learning.products import Pointer, add_product, clear
+from cfl_envs.learning.sparse import sparse_backward, sparse_forward
+from cfl_envs.learning.vectors import (
+    LANES,
+    at,
+    exp,
+    first_zero_lane,
+    lane_max,
+    lane_sum,
+    load,
+    pointer,
+    splat,
+    store,
 )
-from cfl_envs.learning.sparse import BIAS_ROW, C_ROW, SPARE_ROW, U_ROW
-from cfl_envs.learning.vectors import LANES, at, exp, lane_max, lane_sum, load, pointer, splat, store
 from cfl_envs.learning.vectors import zero_unless_positive as gate
 
 CHUNK = 64
@@ -40,54 +44,55 @@ def _gather_dense(x: Pointer, scale: float, mean: Pointer, features: int, out: P
 
 
 @inlined
-def _gather_sparse(
-    entries: Pointer, count: int, features: int, scale: float, offsets: Pointer, values: Pointer
-) -> int:
-    """Unpack one sample, with its three extra rows last, and return how many entries that makes."""
-    for entry in range(count):
-        offsets[entry] = np.int32(entries[entry] >> 8) * LANES
-        values[entry] = np.float32(np.int32(entries[entry] & 255)) * scale
-    for spare in range(count, count + 3):
-        offsets[spare], values[spare] = (features + SPARE_ROW) * LANES, 0.0
-    size = (count + 6) // 4 * 4
-    offsets[size - 3], values[size - 3] = (features + BIAS_ROW) * LANES, 1.0
-    offsets[size - 2], offsets[size - 1] = (features + C_ROW) * LANES, (features + U_ROW) * LANES
-    return size
+def _cross_entropy(layer: Pointer, work: Pointer, labels: Pointer, count: int, step: float) -> float:
+    """The summed loss. The layer's errors become `step` times its gradient, and each top logit becomes 0.
 
-
-@inlined
-def _score(
-    logits: Pointer, errors: Pointer, layer: Pointer, labels: Pointer, count: int, step: float
-) -> tuple[float, int]:
-    """Summed loss and number right. `errors` receives `step` times the loss's gradient in the logits."""
-    classes, stride = layer[FAN_OUT], layer[OUTPUT_STRIDE]
-    loss, product, right = 0.0, 1.0, 0
+    The passes are short and separate so that the processor overlaps the samples of each.
+    """
+    logits, errors, stride = at(work, layer[OUTPUT]), at(work, layer[ERROR]), layer[OUTPUT_STRIDE]
+    floor, last, loss, product = load(work), stride - LANES, 0.0, 1.0
     for sample in range(count):
-        row, error = at(logits, sample * stride), at(errors, sample * stride)
-        top = lane_max(load(row))
-        for unit in range(LANES, classes, LANES):
+        row = at(logits, sample * stride)
+        top = lane_max(store(at(row, last), load(at(row, last)) + floor))  # padding classes sink from sight
+        for unit in range(0, last, LANES):
             top = max(top, lane_max(load(at(row, unit))))
-        powers = splat(0.0)
-        for unit in range(0, classes, LANES):
-            powers = powers + store(at(error, unit), exp(load(at(row, unit)) + splat(-top)))
-        total, label = lane_sum(powers), labels[sample]
-        for unit in range(0, classes, LANES):
+        for unit in range(0, stride, LANES):
+            store(at(row, unit), load(at(row, unit)) + splat(-top))
+    for offset in range(0, count * stride, LANES):
+        store(at(errors, offset), exp(load(at(logits, offset))))
+    for sample in range(count):
+        error = at(errors, sample * stride)
+        powers = load(at(error, last))
+        for unit in range(0, last, LANES):
+            powers = powers + load(at(error, unit))
+        total = lane_sum(powers)
+        for unit in range(0, stride, LANES):
             store(at(error, unit), load(at(error, unit)) * splat(step / total))
-        error[label] -= step
-        loss += top - row[label]
         product *= total  # one logarithm serves many samples
         if product > 1e250:
             loss, product = loss + math.log(product), 1.0
-        if row[label] == top:
-            first = 0
-            while row[first] != top:  # a tie goes to the lowest class, as argmax decides it
-                first += 1
-            right += first == label
-    return loss + math.log(product), right
+    for sample in range(count):
+        errors[sample * stride + labels[sample]] -= step
+        loss -= logits[sample * stride + labels[sample]]
+    return loss + math.log(product)
+
+
+@inlined
+def _count_right(layer: Pointer, work: Pointer, labels: Pointer, count: int) -> int:
+    """After `_cross_entropy`. A tie goes to the lowest class, as argmax decides it."""
+    right = 0
+    for sample in range(count):
+        row, guess = at(work, layer[OUTPUT] + sample * layer[OUTPUT_STRIDE]), -1
+        for unit in range(layer[OUTPUT_STRIDE] - LANES, -1, -LANES):
+            lane = first_zero_lane(load(at(row, unit)))
+            guess = unit + lane if lane < LANES else guess
+        right += guess == labels[sample]
+    return right
 
 
 @inlined
 def _forward(model: Pointer, layer: Pointer, work: Pointer, count: int) -> None:
+    clear(at(work, layer[OUTPUT]), (count + 3) * layer[OUTPUT_STRIDE])
     for unit in range(0, layer[FAN_OUT], LANES):
         panel, out = at(model, layer[WEIGHTS] + unit * layer[PANEL_ROWS]), at(work, layer[OUTPUT] + unit)
         inputs, depth = at(work, layer[INPUT]), layer[FAN_IN] + 1
@@ -146,121 +151,79 @@ def backpropagate(
     pixel_scale: float,
     mean_square: float,
     layers: Ints,
-    logit_floor: Floats32,
     scratch: Floats32,
-    scratch_offsets: Array,
 ) -> Floats:
     """For each model and step in turn, add `gradient_scale` times its batch's gradient to its target row.
 
     A target may be the model itself, which makes this SGD. With a scale of 0 only the forward pass runs.
-    `samples` and `labels` are (n or 1, steps, batch). Returns the last step's loss and accuracy, (2, n).
+    `samples` and `labels` are (n or 1, steps, batch). `scratch` starts with the floor of the last 16 logits
+    and room for one model. Returns the last step's loss and, unless descending, accuracy; shape (2, n).
     """
-    scores = np.zeros((2, len(which)))
-    work, offsets, bounds = (
-        pointer(scratch, np.float32),
-        pointer(scratch_offsets, np.int32),
-        np.zeros(CHUNK + 1, np.int64),
-    )
-    first, depth, batch, row_size = pointer(layers, np.int64), len(layers), samples.shape[2], models.shape[1]
-    last, features, values = at(first, (depth - 1) * LAYER_FIELDS), first[FAN_IN], at(work, first[INPUT])
-    means, scale, step = (
-        pointer(mean, np.float32),
-        np.float32(pixel_scale),
-        np.float32(gradient_scale / batch),
-    )
-    for index in range(len(which)):
+    scores, depth = np.zeros((2, len(which))), len(layers)
+    work, first, entries = pointer(scratch, np.float32), pointer(layers, np.int64), pointer(data, np.float32)
+    last, features, means = at(first, (depth - 1) * LAYER_FIELDS), first[FAN_IN], pointer(mean, np.float32)
+    steps, batch, row_size = samples.shape[1], samples.shape[2], models.shape[1]
+    scale, step, stride = np.float32(pixel_scale), np.float32(gradient_scale / batch), first[OUTPUT_STRIDE]
+    for turn in range(len(which) * steps):
+        index, offset = turn // steps, turn % (len(samples) * steps) * batch
+        if pointer(samples, np.int64)[offset] < 0:
+            continue
+        model = at(pointer(models, np.float32), which[index] * row_size)
         target = at(pointer(targets, np.float32), target_rows[index] * row_size)
-        for turn in range(samples.shape[1]):
-            offset = (index % len(samples) * samples.shape[1] + turn) * batch
-            if pointer(samples, np.int64)[offset] < 0:
-                continue
-            model = at(pointer(models, np.float32), which[index] * row_size)
-            if batch > CHUNK and gradient_scale != 0:  # later chunks must see the model before the step
-                for item in range(row_size):
-                    work[item] = model[item]
-                model = work
-            total_loss, total_right = 0.0, 0
-            for done in range(0, batch, CHUNK):
-                count, chosen = min(CHUNK, batch - done), at(pointer(samples, np.int64), offset + done)
-                for place in range(count):
-                    sample, row = chosen[place], at(values, place * first[INPUT_STRIDE])
-                    if storage == FLOATS:
-                        _gather_dense(
-                            at(pointer(data, np.float32), sample * features), scale, means, features, row
-                        )
-                    elif storage == PIXELS:
-                        _gather_dense(
-                            at(pointer(data, np.uint8), sample * features), scale, means, features, row
-                        )
-                    else:
-                        lit, start = at(pointer(data, np.uint32), starts[sample]), bounds[place]
-                        size = starts[sample + 1] - starts[sample]
-                        stop = start + _gather_sparse(
-                            lit, size, features, scale, at(offsets, start), at(values, start)
-                        )
-                        values[stop - 2], values[stop - 1] = mean_overlap[sample] - mean_square, -1.0
-                        bounds[place + 1] = stop
-
-                for level in range(depth):
-                    layer = at(first, level * LAYER_FIELDS)
-                    out, stride = at(work, layer[OUTPUT]), layer[OUTPUT_STRIDE]
-                    for place in range((count + 3) // 4 * 4):  # padding classes start far below the real ones
-                        for unit in range(0, stride, LANES):
-                            floor = load(
-                                at(pointer(logit_floor, np.float32), unit if level == depth - 1 else 0)
-                            )
-                            store(at(out, place * stride + unit), floor if level == depth - 1 else splat(0.0))
-                    if level == 0 and storage == SPARSE:
-                        for unit in range(0, layer[FAN_OUT], LANES):
-                            panel = at(model, unit * layer[PANEL_ROWS])
-                            for place in range(count):
-                                sums = sparse_product(
-                                    panel, offsets, values, bounds[place], bounds[place + 1]
-                                )
-                                store(
-                                    at(out, place * stride + unit),
-                                    load(at(out, place * stride + unit)) + sums,
-                                )
-                    else:
-                        _forward(model, layer, work, count)
-                    if level < depth - 1:
-                        _rectify(layer, work, count)
-
-                given = at(pointer(labels, np.int64), offset + done)
-                loss, right = _score(at(work, last[OUTPUT]), at(work, last[ERROR]), last, given, count, step)
-                total_loss, total_right = total_loss + loss, total_right + right
-                if gradient_scale == 0:
-                    continue
-
-                for level in range(depth - 1, -1, -1):
-                    layer = at(first, level * LAYER_FIELDS)
-                    if level > 0:
-                        _pass_error_back(model, layer, at(layer, -LAYER_FIELDS), work, count)
-                    if level > 0 or storage != SPARSE:
-                        _add_gradient(target, layer, work, count)
-                        continue
+        if batch > CHUNK and gradient_scale != 0:  # later chunks must see the model before the step
+            for item in range(0, row_size, LANES):
+                store(at(work, LANES + item), load(at(model, item)))
+            model = at(work, LANES)
+        scores[0, index] = scores[1, index] = 0
+        for done in range(0, batch, CHUNK):
+            count, chosen = min(CHUNK, batch - done), at(pointer(samples, np.int64), offset + done)
+            if storage == SPARSE:
+                for unit in range(0, first[FAN_OUT], LANES):
+                    panel, out = at(model, unit * first[PANEL_ROWS]), at(work, first[OUTPUT] + unit)
                     for place in range(count):
-                        stop = bounds[place + 1]
-                        values[stop - 2], values[stop - 1] = -1.0, mean_overlap[chosen[place]]
-                    for unit in range(
-                        (layer[FAN_OUT] - 1) & -LANES, -1, -LANES
-                    ):  # the last is still in cache
-                        panel = at(target, unit * layer[PANEL_ROWS])
-                        for place in range(count):
-                            error = load(at(work, layer[ERROR] + place * layer[OUTPUT_STRIDE] + unit))
-                            add_sparse_outer(panel, offsets, values, bounds[place], bounds[place + 1], error)
-            scores[0, index], scores[1, index] = total_loss / batch, total_right / batch
+                        start, stop = starts[chosen[place]], starts[chosen[place] + 1]
+                        overlap = mean_overlap[chosen[place]] - mean_square
+                        upcoming = at(entries, starts[chosen[min(place + 1, batch - done - 1)]])
+                        sums = sparse_forward(
+                            panel, features, at(entries, start), stop - start, overlap, upcoming
+                        )
+                        store(at(out, place * stride), sums)
+            else:
+                for place in range(count):
+                    start, row = (
+                        chosen[place] * features,
+                        at(work, first[INPUT] + place * first[INPUT_STRIDE]),
+                    )
+                    if storage == FLOATS:
+                        _gather_dense(at(pointer(data, np.float32), start), scale, means, features, row)
+                    else:
+                        _gather_dense(at(pointer(data, np.uint8), start), scale, means, features, row)
+            for level in range(depth):
+                if level or storage != SPARSE:
+                    _forward(model, at(first, level * LAYER_FIELDS), work, count)
+                if level < depth - 1:
+                    _rectify(at(first, level * LAYER_FIELDS), work, count)
+
+            given = at(pointer(labels, np.int64), offset + done)
+            scores[0, index] += _cross_entropy(last, work, given, count, step)
+            if gradient_scale >= 0:
+                scores[1, index] += _count_right(last, work, given, count)
+            if gradient_scale == 0:
+                continue
+
+            for level in range(depth - 1, -1, -1):
+                layer = at(first, level * LAYER_FIELDS)
+                if level:
+                    _pass_error_back(model, layer, at(layer, -LAYER_FIELDS), work, count)
+                if level or storage != SPARSE:
+                    _add_gradient(target, layer, work, count)
+            if storage == SPARSE:
+                for unit in range((first[FAN_OUT] - 1) & -LANES, -1, -LANES):  # the last is still in cache
+                    panel, errors = at(target, unit * first[PANEL_ROWS]), at(work, first[ERROR] + unit)
+                    for place in range(count):
+                        start, stop = starts[chosen[place]], starts[chosen[place] + 1]
+                        overlap, error = mean_overlap[chosen[place]], load(at(errors, place * stride))
+                        sparse_backward(panel, features, at(entries, start), stop - start, overlap, error)
+        scores[0, index] /= batch
+        scores[1, index] /= batch
     return scores
-
-
-@compiled
-def fold_mean(rows: Floats32, mean: Floats32, layers: Ints) -> None:
-    """Turn a sparse first layer (see `sparse.py`) into its plain weights, with c and u cleared."""
-    first, means = pointer(layers, np.int64), pointer(mean, np.float32)
-    for row in range(len(rows)):
-        for unit in range(0, first[FAN_OUT], LANES):
-            panel = at(pointer(rows, np.float32), row * rows.shape[1] + unit * first[PANEL_ROWS])
-            c = load(at(panel, (first[FAN_IN] + C_ROW) * LANES))
-            for feature in range(first[FAN_IN]):
-                add_scaled(at(panel, feature * LANES), splat(means[feature]), c)
-            clear(at(panel, (first[FAN_IN] + C_ROW) * LANES), 2 * LANES)

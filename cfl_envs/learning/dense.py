@@ -11,7 +11,7 @@ from cfl_envs.learning import backprop
 from cfl_envs.learning.initial import uniform_parameters
 from cfl_envs.learning.inputs import Inputs
 from cfl_envs.learning.learner import ROW_ALIGNMENT
-from cfl_envs.learning.sparse import SPARE_ROW, U_ROW, is_sparse, sparse_pixels
+from cfl_envs.learning.sparse import EXTRA_ROWS, U_ROW, fold_mean, is_sparse, sparse_pixels
 from cfl_envs.learning.vectors import LANES
 
 
@@ -33,7 +33,7 @@ class DenseLearner:
         layers[:, backprop.FAN_IN], layers[:, backprop.FAN_OUT] = self.widths[:-1], self.widths[1:]
         weights = 0
         for level, layer in enumerate(layers):
-            extra_rows = SPARE_ROW + 1 if level == 0 and self._sparse else 1
+            extra_rows = EXTRA_ROWS if level == 0 and self._sparse else 1
             layer[backprop.PANEL_ROWS] = _round_up(layer[backprop.FAN_IN] + extra_rows, 4)
             layer[backprop.WEIGHTS] = weights
             weights += int(layer[backprop.PANEL_ROWS] * _round_up(layer[backprop.FAN_OUT]))
@@ -101,15 +101,15 @@ class DenseLearner:
 
     def _describe_network(self) -> tuple[Any, ...]:
         """The arguments of `backpropagate` that never change, with the scratch space laid out."""
-        used = self.row_size  # scratch starts with room for a copy of one model
+        used = LANES + self.row_size
 
         def reserve(size: int) -> int:
             nonlocal used
             used += size
             return used - size
 
-        stride = _round_up(self.widths[0] + 8)
-        start = reserve(input_size := (backprop.CHUNK + 4) * stride)
+        stride = _round_up(self.widths[0] + 1)
+        start = reserve((backprop.CHUNK + 4) * stride)
         for level, layer in enumerate(self._layers, 1):
             layer[backprop.INPUT], layer[backprop.INPUT_STRIDE] = start, stride
             stride = _round_up(self.widths[level] + (level < len(self._layers)))
@@ -117,7 +117,8 @@ class DenseLearner:
             layer[backprop.OUTPUT], layer[backprop.OUTPUT_STRIDE] = start, stride
             layer[backprop.ERROR] = reserve((backprop.CHUNK + 4) * stride)
             layer[backprop.TRANSPOSED] = reserve(LANES * stride)
-        logit_floor = np.where(np.arange(stride) < self.widths[-1], 0, -1e30).astype(np.float32)
+        scratch = aligned_zeros(used)
+        scratch[LANES - (stride - self.widths[-1]) : LANES] = -1e30
 
         inputs, mean = self.inputs, self.inputs.mean
         if self._sparse:
@@ -128,8 +129,8 @@ class DenseLearner:
         dataset = [data.reshape(-1).view(np.uint8), starts.view(), overlap.view(), mean.view()]
         for array in dataset:  # writable arrays are another type to numba, and would be compiled anew
             array.flags.writeable = False
-        constants = inputs.scale, float(mean @ mean.astype(np.float64)), self._layers, logit_floor
-        return storage, *dataset, *constants, aligned_zeros(used), np.zeros(input_size, np.int32)
+        constants = inputs.scale, float(mean @ mean.astype(np.float64))
+        return storage, *dataset, *constants, self._layers, scratch
 
     def _panels(self, rows: Floats32, level: int) -> Floats32:
         """A view of one layer, of shape (n, panels, inputs, 16)."""
@@ -154,4 +155,4 @@ class DenseLearner:
     def _fold_mean(self, rows: Floats32) -> None:
         """Write the first layer's W = A + mean c^T in place of A."""
         if self._sparse:
-            backprop.fold_mean(rows, self.inputs.mean, self._layers)
+            fold_mean(rows, self.inputs.mean, self.widths[1], self._panels(rows, 0).shape[2])

@@ -52,28 +52,6 @@ def add_product(
 
 
 @inlined
-def sparse_product(panel: Pointer, offsets: Pointer, values: Pointer, start: int, stop: int) -> Any:
-    """One sparse sample times a panel. Its entries come in fours."""
-    sum0 = sum1 = sum2 = sum3 = splat(0.0)
-    for entry in range(start, stop, 4):
-        sum0 = multiply_add(splat(values[entry]), load(at(panel, offsets[entry])), sum0)
-        sum1 = multiply_add(splat(values[entry + 1]), load(at(panel, offsets[entry + 1])), sum1)
-        sum2 = multiply_add(splat(values[entry + 2]), load(at(panel, offsets[entry + 2])), sum2)
-        sum3 = multiply_add(splat(values[entry + 3]), load(at(panel, offsets[entry + 3])), sum3)
-    return (sum0 + sum1) + (sum2 + sum3)
-
-
-@inlined
-def add_sparse_outer(
-    panel: Pointer, offsets: Pointer, values: Pointer, start: int, stop: int, error: Any
-) -> None:
-    """Panel += one sparse sample (as a column) times `error` (as a row)."""
-    for entry in range(start, stop, 4):
-        for part in range(4):
-            add_scaled(at(panel, offsets[entry + part]), splat(values[entry + part]), error)
-
-
-@inlined
 def clear(start: Pointer, size: int) -> None:
     for offset in range(0, size, LANES):
         store(at(start, offset), splat(0.0))

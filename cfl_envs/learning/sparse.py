@@ -1,34 +1,39 @@
-"""Images that are mostly background, stored as their lit pixels.
+"""A first layer for images that are mostly background, which visits only their lit pixels.
 
-Centring would make every pixel non-zero, so the first layer's weights are held as W = A + mean c^T,
-with u = mean^T A kept beside them. Then (x - mean) W = x A + ((x - mean) . mean) c - u, and a gradient
-step with error e adds x e to A, -e to c and (x . mean) e to u: only lit pixels and three rows take part.
+Centring would make every pixel non-zero, so the weights are held as W = A + mean c^T, with u = mean^T A
+kept beside them. Then (x - mean) W = x A + ((x - mean) . mean) c - u, and a gradient step with error e
+adds x e to A, -e to c and (x . mean) e to u: only the lit pixels' rows and these two take part.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cfl_envs.core.arrays import Array, Floats32, Ints
 from cfl_envs.core.cache import cached_array
+from cfl_envs.core.compiled import compiled, inlined
 from cfl_envs.learning.inputs import Inputs, chunks
+from cfl_envs.learning.products import Pointer, add_scaled, clear
+from cfl_envs.learning.vectors import LANES, at, cast, load, multiply_add, pointer, prefetch, splat
 
-# Rows that follow the pixels' in a panel. The spare one takes the entries that pad a sample to fours.
-BIAS_ROW, C_ROW, U_ROW, SPARE_ROW = range(4)
-_MAX_DENSITY = 0.3  # above this the dense product is faster
+# Rows that follow the pixels' in a panel.
+BIAS_ROW, C_ROW, U_ROW, EXTRA_ROWS = range(4)
+_MAX_DENSITY = 0.35  # above this the dense product is faster
+_GROUP = np.dtype([("values", np.float32, 4), ("pixels", np.uint16, 4)])
+_GROUP_WORDS = 6
 
 
 class SparsePixels(NamedTuple):
     entries: Array
-    """uint32, sample after sample: the pixel's index << 8 | its value."""
+    """Groups of four lit pixels, as float32 words: their values, then their indices. Zeros pad a sample."""
     starts: Ints
-    """Where each sample's entries begin; shape (N + 1,)."""
+    """Where each sample's words begin; shape (N + 1,)."""
     mean_overlap: Floats32
     """x . mean of each sample."""
 
 
 def is_sparse(inputs: Inputs) -> bool:
-    return inputs.x.dtype == np.uint8 and inputs.density < _MAX_DENSITY
+    return inputs.x.dtype == np.uint8 and inputs.x.shape[1] <= 2**16 and inputs.density < _MAX_DENSITY
 
 
 def sparse_pixels(inputs: Inputs) -> SparsePixels:
@@ -36,16 +41,78 @@ def sparse_pixels(inputs: Inputs) -> SparsePixels:
 
     def entries(part: Ints) -> Array:
         pixels = inputs.x[part]
-        return (np.arange(pixels.shape[1], dtype=np.uint32) << 8 | pixels)[pixels != 0]
+        counts = np.count_nonzero(pixels, 1)
+        padding = np.repeat(counts.cumsum(), -counts % 4)
+        groups = np.empty((counts.sum() + len(padding)) // 4, _GROUP)
+        groups["values"] = np.insert(pixels[pixels != 0] * np.float32(inputs.scale), padding, 0).reshape(
+            -1, 4
+        )
+        groups["pixels"] = np.insert(np.nonzero(pixels)[1], padding, 0).reshape(-1, 4)
+        return groups.view(np.float32)
+
+    def starts() -> Ints:
+        counts = np.concatenate([[0], *(np.count_nonzero(inputs.x[part], 1) for part in parts)])
+        return np.cumsum((counts + 3) // 4 * _GROUP_WORDS)
 
     def overlap(part: Ints) -> Floats32:
         return (inputs.x[part] @ inputs.mean.astype(np.float64) * inputs.scale).astype(np.float32)
 
-    def starts() -> Ints:
-        return np.cumsum(np.concatenate([[0], *(np.count_nonzero(inputs.x[part], 1) for part in parts)]))
-
     return SparsePixels(
-        cached_array(("entries", inputs.digest), lambda: np.concatenate([entries(part) for part in parts])),
-        cached_array(("starts", inputs.digest), starts),
+        cached_array(("groups", inputs.digest), lambda: np.concatenate([entries(part) for part in parts])),
+        cached_array(("group starts", inputs.digest), starts),
         cached_array(("overlap", inputs.digest), lambda: np.concatenate([overlap(part) for part in parts])),
     )
+
+
+@inlined
+def _pixel_row(panel: Pointer, group: Pointer, member: int) -> Pointer:
+    return at(panel, np.int64(cast(at(group, 4), np.uint16)[member]) * LANES)
+
+
+@inlined
+def sparse_forward(
+    panel: Pointer, features: int, entries: Pointer, words: int, centred_overlap: float, upcoming: Pointer
+) -> Any:
+    """One sample's 16 outputs. Meanwhile the `upcoming` sample's entries are fetched from memory."""
+    sum0 = sum1 = sum2 = sum3 = splat(0.0)
+    word = 0
+    while word < words:
+        prefetch(at(upcoming, word))
+        group, word = at(entries, word), word + _GROUP_WORDS
+        sum0 = multiply_add(splat(group[0]), load(_pixel_row(panel, group, 0)), sum0)
+        sum1 = multiply_add(splat(group[1]), load(_pixel_row(panel, group, 1)), sum1)
+        sum2 = multiply_add(splat(group[2]), load(_pixel_row(panel, group, 2)), sum2)
+        sum3 = multiply_add(splat(group[3]), load(_pixel_row(panel, group, 3)), sum3)
+    extra = at(panel, features * LANES)
+    total = multiply_add(splat(-1.0), load(at(extra, U_ROW * LANES)), load(at(extra, BIAS_ROW * LANES)))
+    total = multiply_add(splat(centred_overlap), load(at(extra, C_ROW * LANES)), total)
+    return total + ((sum0 + sum1) + (sum2 + sum3))
+
+
+@inlined
+def sparse_backward(
+    panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any
+) -> None:
+    """Add one sample's gradient to the panel."""
+    word = 0
+    while word < words:
+        group, word = at(entries, word), word + _GROUP_WORDS
+        for member in range(4):
+            add_scaled(_pixel_row(panel, group, member), splat(group[member]), error)
+    extra = at(panel, features * LANES)
+    add_scaled(at(extra, BIAS_ROW * LANES), splat(1.0), error)
+    add_scaled(at(extra, C_ROW * LANES), splat(-1.0), error)
+    add_scaled(at(extra, U_ROW * LANES), splat(overlap), error)
+
+
+@compiled
+def fold_mean(rows: Floats32, mean: Floats32, units: int, panel_rows: int) -> None:
+    """Write W in place of A, and clear c and u."""
+    for row in range(len(rows)):
+        for unit in range(0, units, LANES):
+            panel = at(pointer(rows, np.float32), row * rows.shape[1] + unit * panel_rows)
+            c = at(panel, (len(mean) + C_ROW) * LANES)
+            values = load(c)
+            for feature in range(len(mean)):
+                add_scaled(at(panel, feature * LANES), splat(mean[feature]), values)
+            clear(c, 2 * LANES)

@@ -86,7 +86,13 @@ def _emit_lane_max(builder: Any, x: Any) -> Any:
     return builder.extract_element(x, ir.IntType(32)(0))
 
 
+def _emit_first_zero_lane(builder: Any, x: Any) -> Any:
+    zeros = builder.bitcast(builder.fcmp_ordered("==", x, _FLOATS(None)), ir.IntType(LANES))
+    return builder.zext(builder.cttz(zeros, ir.IntType(1)(0)), ir.IntType(64))
+
+
 lane_max = _operation(types.float32(_vector), _emit_lane_max)
+first_zero_lane = _operation(types.int64(_vector), _emit_first_zero_lane)  # 16 if there is none
 
 
 def _define_operator(function: Any, instruction: str) -> None:
@@ -114,6 +120,30 @@ def pointer(_: Any, array: Any, dtype: Any) -> Any:
 def at(_: Any, start: Any, offset: Any) -> Any:
     """The pointer `offset` items after `start`."""
     return start(start, types.intp), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for a cache line ahead of its use."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = [builder.bitcast(arguments[0], cgutils.voidptr_t), *map(ir.IntType(32), (0, 2, 1))]
+        function_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0"), operands
+        )
+        return context.get_dummy_value()
+
+    return types.void(address), emit
+
+
+@intrinsic
+def cast(_: Any, address: Any, dtype: Any) -> Any:
+    """The same address, read as `dtype`."""
+    result = types.CPointer(dtype.dtype)
+    return result(address, dtype), lambda context, builder, _, values: builder.bitcast(
+        values[0], context.get_value_type(result)
+    )
 
 
 @inlined
