@@ -70,14 +70,20 @@ def name_agents(task: Task, agents: Any) -> dict[str, Any]:
 
 
 def make_entries(
-    task: Task, specs: Mapping[str, Any], fields: Mapping[str, Any], optional: Iterable[str] = ()
+    task: Task,
+    specs: Mapping[str, Any],
+    fields: Mapping[str, Any],
+    optional: Iterable[str] = (),
+    broken: dict[str, Exception] | None = None,
 ) -> list[Entry]:
     """Resolve the config once, and build each agent once to see that it can play.
 
-    An agent in `optional` that cannot serve this config is left out with a note.
+    An agent in `optional` that cannot serve this config is left out with a note. One whose own code
+    raises is left out and put in `broken`, if that is given.
     """
     config = task.simulator.resolve(**fields)
     envs = _EnvsByView(task, config)
+    envs[config.action]  # the environment's own complaints are no agent's fault
     entries = []
     for label, spec in specs.items():
         try:
@@ -89,6 +95,10 @@ def make_entries(
                     raise
                 raise InputError(f"agent {label!r}: {error}") from error
             print(f"skipping {label}: {error}", file=sys.stderr)
+        except Exception as error:
+            if broken is None:
+                raise
+            broken[label] = error
         else:
             entries.append(Entry(label, task, recipe.spec, envs.fields | {"action": view}, privileged))
     return entries

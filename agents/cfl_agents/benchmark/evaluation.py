@@ -11,6 +11,7 @@ from cfl_agents.benchmark.dispatch import play_all
 from cfl_agents.benchmark.entries import make_entries, name_agents, seed_range
 from cfl_agents.benchmark.episodes import Episode
 from cfl_agents.benchmark.results import Results
+from cfl_agents.benchmark.rules import miss_cost
 from cfl_agents.benchmark.workers import open_workers
 from cfl_envs.core.errors import InputError
 from cfl_envs.core.tasks import find_task
@@ -56,6 +57,7 @@ def evaluate(
         settings=dict(env_kwargs or {}),
         privileged=frozenset(entry.label for entry in entries if entry.privileged),
         views={entry.label: entry.fields["action"] for entry in entries},
+        miss_cost=miss_cost(entries[0].fields),
     )
 
 

@@ -60,7 +60,8 @@ def _margins(values: Floats) -> tuple[float, float]:
         return 0.0, 0.0
     deviation = float(values.std(ddof=1))
     below = above = student = float(stdtrit(count - 1, 1 - _TAIL)) / math.sqrt(count)
-    skewness = float(np.mean(((values - values.mean()) / deviation) ** 3))
+    cubes = float(np.sum(((values - values.mean()) / deviation) ** 3))
+    skewness = cubes * count / ((count - 1) * (count - 2)) if count > 2 else 0.0  # adjusted for small n
     if abs(skewness) > 1e-6:
         shift = skewness / (6 * count)
         below = max(student, 3 / skewness * (math.cbrt(1 + skewness * (student - shift)) - 1))

@@ -33,11 +33,13 @@ class Results:
     privileged: frozenset[str] = frozenset()
     views: Mapping[str, str] = field(default_factory=dict)
     """The action view that each agent played in."""
+    miss_cost: float = 0.0
+    """What a miss takes from the return at least, which the return's interval allows for."""
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row per agent, best first: each mean, with its 95% interval in `_low` and `_high`."""
-        return summarise(self.episodes, RULES[self.task.name], self.privileged)
+        return summarise(self.episodes, RULES[self.task.name], self.privileged, self.miss_cost)
 
     def ratio(self, column: str, agent: str, reference: str) -> Estimate:
         """`agent`'s mean of `column` over `reference`'s, with its paired 95% interval."""
@@ -57,33 +59,38 @@ class Results:
         return rows
 
     def __str__(self) -> str:
-        seeds, name = self.episodes["seed"], self.task.name
-        count = seeds.nunique()
-        played = f"{count:,} episodes, seeds {seeds.min()} to {seeds.max()}"
-        title = f"{self.task.env_id}: {played if count > 1 else f'1 episode, seed {seeds.min()}'}"
+        seeds = range(self.episodes["seed"].min(), self.episodes["seed"].max() + 1)
+        notes = footnotes(self.summary)
+        requested = self.settings.get("action")
+        others = [f"{agent} ({view})" for agent, view in self.views.items() if requested not in (None, view)]
+        if others:
+            notes.append(
+                textwrap.fill(f"Played in another view than {requested}: {', '.join(others)}.", _WIDTH)
+            )
         return "\n\n".join(
             [
-                textwrap.fill(", ".join([title, *describe_settings(self.settings)]), _WIDTH),
-                tables.as_text(tables.cells(self.summary, tables.HEADLINE[name])),
-                tables.as_text(tables.cells(self.summary, tables.DETAIL[name], verdict=False)),
-                "\n".join(textwrap.fill(note, _WIDTH) for note in self._notes()),
+                describe_run(self.task, seeds, self.settings),
+                tables.as_text(tables.cells(self.summary, tables.HEADLINE[self.task.name])),
+                tables.as_text(tables.cells(self.summary, tables.DETAIL[self.task.name], verdict=False)),
+                "\n".join(notes),
             ]
         )
 
     __repr__ = __str__
 
-    def _notes(self) -> list[str]:
-        notes = [
-            "Means [95% interval] over all episodes, failed ones too. Ratios are paired by seed.",
-            f"An agent meets the target if it succeeds in at least {REQUIRED_SUCCESS:.0%} of episodes.",
-        ]
-        if self.privileged:
-            notes.append(tables.PRIVILEGED_NOTE)
-        requested = self.settings.get("action")
-        others = [f"{agent} ({view})" for agent, view in self.views.items() if requested not in (None, view)]
-        if others:
-            notes.append(f"Played in another view than {requested!r}: {', '.join(others)}.")
-        return notes
+
+def describe_run(task: Task, seeds: range, settings: Mapping[str, Any]) -> str:
+    played = f"{len(seeds):,} episodes, seeds {seeds[0]} to {seeds[-1]}"
+    title = f"{task.env_id}: {played if len(seeds) > 1 else f'1 episode, seed {seeds[0]}'}"
+    return textwrap.fill(", ".join([title, *describe_settings(settings)]), _WIDTH)
+
+
+def footnotes(summary: pd.DataFrame) -> list[str]:
+    notes = [
+        "Means [95% interval] over all episodes, failed ones too. Ratios are paired by seed.",
+        f"An agent meets the target if it succeeds in at least {REQUIRED_SUCCESS:.0%} of episodes.",
+    ]
+    return [*notes, tables.PRIVILEGED_NOTE] if summary["privileged"].any() else notes
 
 
 def describe_settings(settings: Mapping[str, Any]) -> list[str]:

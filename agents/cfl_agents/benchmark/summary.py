@@ -19,7 +19,9 @@ _RANGES = {
 _UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
-def summarise(episodes: pd.DataFrame, rules: Rules, privileged: frozenset[str]) -> pd.DataFrame:
+def summarise(
+    episodes: pd.DataFrame, rules: Rules, privileged: frozenset[str], miss_cost: float
+) -> pd.DataFrame:
     """One setting's agents, best first. Every episode counts in every mean, failed or not."""
     by_agent = {str(agent): rows for agent, rows in episodes.groupby("agent", sort=False)}
     baseline = by_agent.get(rules.baseline)
@@ -27,6 +29,10 @@ def summarise(episodes: pd.DataFrame, rules: Rules, privileged: frozenset[str]) 
     for agent, rows in by_agent.items():
         estimates = {"success": success_interval(int(rows["success"].sum()), len(rows))}
         estimates |= {name: mean_interval(rows[name], *bounds) for name, bounds in _RANGES.items()}
+        if rows["success"].all():  # then the sample shows nothing of the misses that it cannot rule out
+            value, low, high = estimates["episode_return"]
+            margin = math.hypot(value - low, miss_cost * (1 - estimates["success"].low))
+            estimates["episode_return"] = Estimate(value, value - margin, high)
         estimates["energy_ratio"] = paired_ratio(rows, baseline, "energy_j")
         if rules.cost == "time_s":
             estimates["speedup"] = paired_ratio(baseline, rows, "time_s")

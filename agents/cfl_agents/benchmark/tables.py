@@ -52,6 +52,10 @@ DETAIL = {
 }
 
 
+FIGURES = ("success", "energy_j", "time_s", "loss")
+"""The scores that a study draws."""
+
+
 def format_number(value: float) -> str:
     """Three significant digits, trailing zeros kept."""
     if not math.isfinite(value):
@@ -63,22 +67,24 @@ def format_number(value: float) -> str:
 
 def format_estimate(estimate: Estimate, scale: float = 1.0) -> str:
     value, low, high = (format_number(part * scale) for part in estimate)
-    return f"{value} [{low}, {high}]" if estimate.low < estimate.high else value
+    return f"{value} [{low}, {high}]" if low != high else value
 
 
 def marked_name(row: Any) -> str:
     return f"{row['agent']} *" if row["privileged"] else str(row["agent"])
 
 
-def cells(summary: pd.DataFrame, columns: Sequence[Column], verdict: bool = True) -> Table:
-    """Columns that no agent has a figure for are left out."""
+def cells(
+    summary: pd.DataFrame, columns: Sequence[Column], verdict: bool = True, keys: Sequence[str] = ()
+) -> Table:
+    """`keys` are grid fields to put first. Columns that no agent has a figure for are left out."""
     columns = [column for column in columns if summary[column.name].notna().any()]
-    table = [["agent", *(column.title for column in columns), *["target"] * verdict]]
+    table = [[*keys, "agent", *(column.title for column in columns), *["target"] * verdict]]
     for row in summary.to_dict("records"):
         figures = [format_estimate(estimate_of(row, column.name), column.scale) for column in columns]
         misses = round((1 - row["success"]) * row["episodes"])
         outcome = f"MISSED in {misses} of {row['episodes']}" if misses_target(row) else "met"
-        table.append([marked_name(row), *figures, *[outcome] * verdict])
+        table.append([*(str(row[key]) for key in keys), marked_name(row), *figures, *[outcome] * verdict])
     return table
 
 

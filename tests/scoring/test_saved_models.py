@@ -1,0 +1,61 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import PPO, SAC
+
+from cfl_agents import evaluate, make_agent
+from cfl_envs import InputError
+
+RADIO = {"preset": "radio", "rounds": 3}
+
+
+def untrained(algorithm=PPO, options=None, **fields):
+    env = gym.make("cfl_envs:CFLTopology-v0", **RADIO | fields)
+    return algorithm("MultiInputPolicy", env, policy_kwargs={"net_arch": [8]}, seed=1, **options or {})
+
+
+def score(agents, **fields):
+    return evaluate("topology", agents, episodes=2, env_kwargs=RADIO | fields)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "view"),
+    [(PPO, {}, "nearest"), (PPO, {"use_sde": True}, "power"), (SAC, {"buffer_size": 10}, "power")],
+)
+def test_a_model_and_its_zip_play_as_predict_does_in_the_view_they_fit(tmp_path, algorithm, options, view):
+    model = untrained(algorithm, options, action=view)
+    model.save(tmp_path / "model.zip")
+    state = torch.get_rng_state()
+    results = score({"live": model, "zip": tmp_path / "model.zip"})
+    assert torch.equal(state, torch.get_rng_state())
+    assert results.views == {"live": view, "zip": view, "two-nearest": "pairs"}
+    direct = score({"direct": lambda obs: model.predict(obs, deterministic=True)[0]}, action=view).episodes
+    np.testing.assert_array_equal(results.episodes["energy_j"][:4], np.tile(direct["energy_j"][:2], 2))
+
+
+def test_a_model_that_does_not_fit_is_refused_with_the_reason():
+    with pytest.raises(InputError, match=r"MultiBinary \[28\].*MultiBinary \[15\]"):
+        score([untrained()], num_devices=6)
+
+
+def test_views_with_equal_spaces_are_not_guessed():
+    model = untrained(num_devices=7, action="nearest")  # 7 * 3 nearest bits, and 7 * 6 / 2 pairs
+    with pytest.raises(InputError, match="set action"):
+        score([model], num_devices=7)
+    assert score({"m": model}, num_devices=7, action="nearest").views["m"] == "nearest"
+
+
+def test_a_maskable_model_gets_masks():
+    model = untrained(pytest.importorskip("sb3_contrib").MaskablePPO)
+    env = gym.make("cfl_envs:CFLTopology-v0", **RADIO, max_power_w=1e-10)  # no link can arrive
+    obs, _ = env.reset(seed=0)
+    assert model.predict(obs, deterministic=True)[0].any()
+    assert not make_agent(model, env).act(obs).any()
+
+
+def test_a_missing_or_damaged_zip_is_named(tmp_path):
+    (tmp_path / "text.zip").write_text("not a zip")
+    for name in ("absent.zip", "text.zip"):
+        with pytest.raises(InputError, match=name):
+            score([str(tmp_path / name)])
