@@ -7,7 +7,9 @@ from typing import Any
 _LAZY = {
     "Agent": "cfl_agents.agent",
     "evaluate": "cfl_agents.benchmark.evaluation",
+    "load_results": "cfl_agents.benchmark.studies.results",
     "make_agent": "cfl_agents.registry",
+    "run_study": "cfl_agents.benchmark.studies.run",
 }
 __all__ = [*_LAZY]
 

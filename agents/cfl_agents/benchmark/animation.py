@@ -1,0 +1,138 @@
+"""Agents side by side on one seed, as frames and as a GIF."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cfl_agents.benchmark.entries import Entry, make_entries, name_agents, seed_range, whole_number
+from cfl_agents.benchmark.files import replacing, require_writable
+from cfl_agents.benchmark.records import watch_episode
+from cfl_agents.benchmark.rules import RULES
+from cfl_envs.core.arrays import Array
+from cfl_envs.core.errors import InputError
+from cfl_envs.core.scene import EPISODE_STYLES, Scene, Snapshot
+from cfl_envs.core.simulator import Simulator
+from cfl_envs.core.tasks import Task, find_task
+
+MAX_AGENTS = len(EPISODE_STYLES)
+MAX_SECONDS = 60
+_GIF_FPS = 10
+_LAST_FRAME_MS = 2500
+_MAX_SNAPSHOTS = _GIF_FPS * MAX_SECONDS
+
+
+class Animation:
+    """Finished episodes on one clock: rounds for topology, and simulated time for the UAVs."""
+
+    def __init__(self, scene: Scene, episodes: Sequence[Sequence[Snapshot]]) -> None:
+        self._scene, self._episodes = scene, episodes
+        self._limits = scene.limits(np.vstack([episode[-1].curves for episode in episodes]), complete=True)
+        self._end = max(episode[-1].clock for episode in episodes)
+
+    def frame(self, progress: float = 1.0) -> Image.Image:
+        """Each agent's last finished round, at this share of the longest episode."""
+        if not 0 <= progress <= 1:
+            raise InputError(f"progress={progress!r}: should be from 0 to 1")
+        now = progress * self._end * (1 + 1e-12)
+        shown = [own[bisect_right(own, now, key=lambda snapshot: snapshot.clock) - 1] for own in self._episodes]
+        return Image.fromarray(self._scene.draw(shown, self._limits))
+
+    def save(self, path: str | os.PathLike[str], seconds: int = 10) -> None:
+        """Write a GIF that plays for `seconds`, or a PNG of the last frame."""
+        path = Path(path)
+        check_output(path, seconds)
+        if path.suffix.lower() == ".gif":
+            write_gif(path, self.frame, seconds)
+        else:
+            with replacing(path) as draft:
+                self.frame().save(draft, "PNG")
+
+
+def animate(
+    env_id: str, agents: Any = None, *, seed: int = 0, env_kwargs: Mapping[str, Any] | None = None
+) -> Animation:
+    """Play the episode of `seed` with each agent, as `evaluate` would.
+
+    Args:
+        env_id: "CFLTopology-v0" or "UAVCollection-v0", or "topology" or "uav".
+        agents: Up to six specs, in a list or in a dict by label. None is the task's baseline.
+        env_kwargs: Config fields, as for `gym.make`.
+    """
+    task, seed = find_task(env_id), seed_range(1, seed).start
+    specs = _named(task, agents)
+    if len(specs) > MAX_AGENTS:
+        raise InputError(f"{len(specs)} agents: at most {MAX_AGENTS} fit side by side")
+    entries = make_entries(task, specs, env_kwargs or {})
+    titles = [entry.label + " (privileged)" * entry.privileged for entry in entries]
+    scene = task.scene(task.simulator.resolve(**entries[0].fields), titles)
+    return Animation(scene, [_snapshots(scene, entry, seed) for entry in entries])
+
+
+def check_output(path: Path, seconds: int) -> None:
+    """Refuse what `Animation.save` would, before the episodes are played."""
+    whole_number("seconds", seconds, 1, MAX_SECONDS)
+    require_writable(path)
+    if path.suffix.lower() not in (".gif", ".png"):
+        raise InputError(f"{path}: the name should end in .gif, or in .png for the last frame alone")
+
+
+def write_gif(path: Path, frame_at: Callable[[float], Image.Image], seconds: int, fps: int = _GIF_FPS) -> None:
+    """Write the frames of progress 0 to 1, and hold the last."""
+    palette = _palette([frame_at(progress) for progress in (0.1, 0.4, 0.7, 1.0)])
+    count = seconds * fps
+    first, rest = frame_at(0.0), (frame_at(step / count) for step in range(1, count + 1))
+    frames = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in chain([first], rest))
+    durations_ms = [1000 // fps] * count + [_LAST_FRAME_MS]
+    with replacing(path) as draft:
+        next(frames).save(draft, "GIF", save_all=True, append_images=frames, duration=durations_ms, loop=0)
+
+
+def _palette(samples: Iterable[Image.Image]) -> Image.Image:
+    """One palette for all frames, so that nothing flickers and only what moves is stored."""
+    pixels = np.vstack([np.asarray(sample).reshape(-1, 3) for sample in samples])
+    inked: Array = pixels[pixels.min(1) < 250]
+    palette = Image.fromarray(inked[None]).quantize(127, Image.Quantize.FASTOCTREE)
+    palette.putpalette([*(palette.getpalette() or [])[: 3 * 127], 255, 255, 255])
+    return palette
+
+
+def _named(task: Task, agents: Any) -> dict[str, Any]:
+    """The specs by label. Unlike a table, a picture has the baseline only on request or by default."""
+    baseline = RULES[task.name].baseline
+    if not isinstance(agents, Mapping):
+        several = isinstance(agents, Iterable) and not isinstance(agents, str)
+        agents = list(agents) if several else [] if agents is None else [agents]
+    named = name_agents(task, agents)
+    if agents and baseline not in agents:
+        del named[baseline]
+    return named
+
+
+def _snapshots(scene: Scene, entry: Entry, seed: int) -> list[Snapshot]:
+    """Of every round, or of evenly spaced ones and the last if there are more than a GIF could show."""
+    kept: list[Snapshot] = []
+    rounds, stride = 0, 1
+
+    def keep(simulator: Simulator, step: dict[str, Any]) -> None:
+        nonlocal rounds, stride
+        if rounds % stride == 0 or "is_success" in step:
+            kept.append(scene.capture(simulator, 0, kept[-1] if kept else None))
+            if len(kept) > _MAX_SNAPSHOTS and "is_success" not in step:
+                del kept[1::2]
+                stride *= 2
+        rounds += 1
+
+    try:
+        watch_episode(entry, seed, keep)
+    except InputError as error:
+        raise InputError(f"agent {entry.label!r}: {error}") from error
+    except Exception as error:
+        error.add_note(f"raised while playing agent {entry.label!r}, seed {seed}")
+        raise
+    return kept

@@ -1,0 +1,1 @@
+from tests.scoring.conftest import cfl, folder  # noqa: F401
