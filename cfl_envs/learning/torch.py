@@ -37,6 +37,9 @@ _CUDA_WORK_PER_CALL = 2**31
 _CPU_IMAGES_PER_CALL = 128  # more feature maps than this fall out of the cache
 # On a CPU, batching over models saves only overhead, which a larger model hides anyway.
 _CPU_BATCHING_WORK_PER_SAMPLE = 100_000
+# Torch's overhead per sample, in multiply-adds of equal time. A named model's work is that of any backend,
+# so that its calibration does not depend on `device`.
+_LEAST_MODULE_WORK = 250_000.0
 
 
 class TorchLearner:
@@ -56,8 +59,9 @@ class TorchLearner:
             self._state = ModuleState(self._module)
             self.num_parameters = self._state.size
             self.row_size = -(-self.num_parameters // ROW_ALIGNMENT) * ROW_ALIGNMENT
-            self.work_per_sample = max(multiply_adds(self._module, batch), float(self.num_parameters))
-            self._samples_per_call, batching_pays = self._size_calls()
+            work = max(multiply_adds(self._module, batch), float(self.num_parameters))
+            self.work_per_sample = max(work, _LEAST_MODULE_WORK) if callable(config.model) else work
+            self._samples_per_call, batching_pays = self._size_calls(work)
             self._row = torch.zeros(self.row_size, dtype=torch.float32, device=self._device.torch)
             self._views = self._state.views(self._row)
             self.is_batched = batching_pays and self._batching_agrees()
@@ -182,9 +186,8 @@ class TorchLearner:
         with blame_model("copying the module"):  # the function may hand out parts that the user keeps
             return copy.deepcopy(self._build(seed=0)).to(self._device.torch).float()
 
-    def _size_calls(self) -> tuple[int, bool]:
+    def _size_calls(self, work: float) -> tuple[int, bool]:
         """How many samples one call of the module takes, and whether several models should share a call."""
-        work = self.work_per_sample
         if self._device.is_cuda:
             return int(np.clip(_CUDA_WORK_PER_CALL / work, 16, 2048)), True
         if any(isinstance(layer, CONVOLUTIONS) for layer in self._module.modules()):

@@ -177,8 +177,12 @@ def test_payload_counts_buffers_and_tied_weights_once():
 
 
 def test_work_counts_every_position_of_a_convolution():
-    # 4 x 4 positions of 4 filters with 18 weights, then 64 * 3.
-    assert build(normalised_cnn).work_per_sample == 16 * 4 * 18 + 192
+    # 3 x 3 positions of 16 filters with 2 * 25 weights, 2 x 2 of 32 with 16 * 9, then 128 * 3.
+    assert build("cnn").work_per_sample == 9 * 16 * 50 + 4 * 32 * 144 + 384
+
+
+def test_work_does_not_depend_on_the_backend():
+    assert build("mlp").work_per_sample == make_learner(LearningConfig(), make_inputs()).work_per_sample
 
 
 class FirstThree(nn.Module):
