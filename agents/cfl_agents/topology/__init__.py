@@ -19,6 +19,10 @@ AGENTS = {
         "A control for gnn: its picking rule on random scores.",
         by_default=False,
     ),
+    "scheduler": Listing(
+        "cfl_agents.topology.scheduler:Scheduler",
+        "Ours: a few cheap exchanges, where the models differ most.",
+    ),
     "power-rule": Listing(
         "cfl_agents.topology.power:PowerRule", "Two-nearest's links at the paper's least power (eq. 15)."
     ),

@@ -1,0 +1,146 @@
+"""Our planner: a few cheap exchanges a round, between the devices whose models differ most.
+
+It tracks, for the model at each device, how much of its recent training came from each device's data. A
+pair is worth more the more these diets differ and the less its link costs. No device takes two links in a
+round, so every transmission has the whole band.
+"""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from cfl_agents.topology.selector import LinkSelector
+from cfl_agents.topology.trees import strongest_forest
+from cfl_envs.core.arrays import Bools, Floats, Observation
+from cfl_envs.core.compiled import compiled
+from cfl_envs.physics.radio import Radio, min_power_w, path_gain
+
+
+class Schedule(NamedTuple):
+    """A pair's score is a weighted sum of logarithms. It may exchange if the score is above 0."""
+
+    bias: float
+    memory_rounds: float
+    """How long a device's data stays in a model's diet."""
+    cost: float
+    """Weight of the link's unfaded cost, relative to a typical link of the minimum spanning tree."""
+    fading: float
+    rest: float
+    """Weight of the rounds since the busier end last exchanged."""
+    age: float
+    """Weight of the rounds since this pair last exchanged."""
+    tree: float
+    """Bonus for an edge of the minimum spanning tree."""
+    progress: float
+    opening: float
+    """Bonus that fades over the first tenth of the episode."""
+    closing: float
+    """Bonus that grows over the last ten rounds or so."""
+    size: float
+    """Weight of the number of devices, relative to 8."""
+
+
+# Found by CMA-ES on seeds from 10,000 up, for the least energy at which few episodes miss the target.
+SWAPPING = Schedule(-2.0, 15.0, 0.5, 0.8, 0.5, 0.3, 0.5, 1.5, 0.0, 0.5, 0.0)
+AVERAGING = Schedule(1.0, 15.0, 0.5, 0.8, 0.0, 0.3, 0.5, 0.5, 0.5, 0.5, 0.0)
+
+
+class Scheduler(LinkSelector):
+    """`effort` is added to every score: raise it for a lower loss, and lower it to save energy."""
+
+    def __init__(self, env: gym.Env[Any, Any], effort: float = 0.0, schedule: Schedule | None = None) -> None:
+        super().__init__(env)
+        self._swaps = self.config.mixing == "paper"  # under eq. 3 a lone pair trades models
+        schedule = schedule or (SWAPPING if self._swaps else AVERAGING)
+        self.schedule = Schedule(*map(float, schedule._replace(bias=schedule.bias + effort)))
+        self._radio = self.config.radio
+        self.reset()
+
+    def reset(self, seed: int | None = None) -> None:
+        self._diets, self._rested = np.eye(self.config.num_devices), np.ones(self.config.num_devices)
+
+    def links(self, obs: Observation) -> Bools:
+        config, gains = self.config, self.view.gains(obs)
+        if config.constraint == "connected":  # a matching would pay the penalty in every round
+            return strongest_forest(gains)
+        now = round(obs["progress"].item() * config.rounds)
+        if now == 0:
+            self.reset()
+        ages = self.view.ages(obs)
+        if now:
+            _follow_models(
+                self._diets, self._rested, (ages == 0) & (gains > 0), self._swaps, self.schedule.memory_rounds
+            )
+        if self._swaps and now == config.rounds - 1:  # a last swap changes no model
+            return np.zeros_like(gains, np.bool_)
+        unfaded = gains
+        if config.fading != "none" and config.channel is None:
+            places = self.view.positions(obs).astype(np.float64).view(np.complex128) * config.radius_m
+            unfaded = np.where(gains > 0, path_gain(np.abs(places - places.T), self._radio), 0.0)
+        history = self._diets, self._rested, ages
+        return _match(gains, unfaded, *history, now, config.rounds, self.schedule, self._radio)
+
+
+@compiled
+def _follow_models(
+    diets: Floats, rested: Floats, exchanged: Bools, swaps: bool, memory_rounds: float
+) -> None:
+    """Apply the last round's exchanges to the diets, then this round's training."""
+    for one in range(len(diets)):
+        rested[one] += 1
+        for other in range(one):
+            if exchanged[one, other]:
+                rested[one] = rested[other] = 1
+                for source in range(len(diets)):
+                    moved = (diets[other, source] - diets[one, source]) * (1.0 if swaps else 0.5)
+                    diets[one, source] += moved
+                    diets[other, source] -= moved
+    for one in range(len(diets)):
+        for source in range(len(diets)):
+            diets[one, source] += ((one == source) - diets[one, source]) / memory_rounds
+
+
+@compiled
+def _match(
+    gains: Floats,
+    unfaded: Floats,
+    diets: Floats,
+    rested: Floats,
+    ages: Floats,
+    now: int,
+    rounds: int,
+    rule: Schedule,
+    radio: Radio,
+) -> Bools:
+    """Take the pairs of positive score, best first, skipping any with an end that is taken."""
+    size, tree = len(gains), strongest_forest(unfaded)
+    tree_cost = tree_links = 0.0
+    for one in range(size):
+        for other in range(one):
+            if tree[one, other]:
+                tree_cost, tree_links = tree_cost + 1 / unfaded[one, other], tree_links + 1
+    base = rule.bias + rule.progress * now / rounds + rule.size * np.log(size / 8)
+    base += rule.opening * np.exp(-10 * now / rounds) + rule.closing * np.exp((now - rounds) / 10)
+    least_gain = min_power_w(1.0, 1, radio) / radio.max_power_w
+    candidates = [(0.0, 0, 0) for _ in range(0)]
+    for one in range(size):
+        for other in range(one):
+            if gains[one, other] <= least_gain:
+                continue
+            difference = 1e-12
+            for source in range(size):
+                difference += (diets[one, source] - diets[other, source]) ** 2
+            score = base + np.log(difference) + rule.tree * tree[one, other]
+            score += rule.cost * np.log(unfaded[one, other] * tree_cost / tree_links)
+            score += rule.fading * np.log(gains[one, other] / unfaded[one, other])
+            score += rule.rest * np.log(min(rested[one], rested[other])) + rule.age * np.log(
+                1 + ages[one, other]
+            )
+            if score > 0:
+                candidates.append((-score, one, other))
+    links, taken = np.zeros((size, size), np.bool_), np.zeros(size, np.bool_)
+    for _, one, other in sorted(candidates):
+        if not (taken[one] or taken[other]):
+            links[one, other] = links[other, one] = taken[one] = taken[other] = True
+    return links
