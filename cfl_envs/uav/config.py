@@ -95,7 +95,7 @@ class UavConfig(LearningConfig):
         description='What each PoI holds: "iid", "dirichlet", "shards", a (P, C) float array of class '
         "shares, or P lists of training-sample indices.",
     )
-    dirichlet_alpha: float = Field(default=0.3, gt=0, le=1e9, description='Concentration of "dirichlet".')
+    dirichlet_alpha: float = Field(default=0.3, ge=1e-9, le=1e9, description='Concentration of "dirichlet".')
     shards_per_poi: int = Field(
         default=2, ge=1, le=1000, description='One-class shards a PoI gets in "shards".'
     )

@@ -11,7 +11,7 @@ from cfl_envs.core.arrays import Bools, Floats, Ints
 from cfl_envs.core.compiled import formula
 from cfl_envs.core.errors import InputError
 from cfl_envs.physics.flight import hover_link_rate_bps, rotary_wing_power_w
-from cfl_envs.physics.routing import find_route
+from cfl_envs.physics.routing import find_route, plan_route
 from cfl_envs.uav.config import UavConfig
 
 _SPEED_TOLERANCE_MPS = 1e-9
@@ -51,6 +51,11 @@ class CostModel(NamedTuple):
     """No sortie with more stops than this fits, however short its route."""
     turnaround_s: float
     idle_round_s: float
+
+    @property
+    def top_power_w(self) -> float:
+        """Flight power at the top speed."""
+        return float(self.energy_j_per_m[-1] * self.speeds_mps[-1])
 
     def sortie(
         self,
@@ -116,6 +121,22 @@ def fastest_speed(costs: CostModel, length_m: float, stops: int, asked: int) -> 
     while sortie_energy_j(costs, length_m, stops, speed) > costs.energy_bound_j:
         speed += step
     return speed
+
+
+@formula
+def fastest_sortie(costs: CostModel, distance_m: Floats, stops: Ints, count: int) -> tuple[float, float]:
+    """For planners' inner loops: route the first `count` > 0 stops in place, and return the sortie's time at
+    the fastest speed that fits and its energy at the cheapest speed. Both are infinite if it cannot fit.
+    """
+    if count > costs.max_stops:
+        return np.inf, np.inf
+    length_m = plan_route(distance_m, stops, count)
+    speed = fastest_speed(costs, length_m, count, len(costs.speeds_mps) - 1)
+    if speed < 0:
+        return np.inf, np.inf
+    return sortie_time_s(costs, length_m, count, speed), sortie_energy_j(
+        costs, length_m, count, costs.cheapest_speed
+    )
 
 
 def cost_model(config: UavConfig) -> CostModel:

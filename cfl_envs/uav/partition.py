@@ -8,6 +8,7 @@ import numpy as np
 from cfl_envs.core.arrays import Floats, Ints
 from cfl_envs.core.errors import InputError, unknown_name
 from cfl_envs.data.dataset import Dataset
+from cfl_envs.data.partitions import checked_indices
 from cfl_envs.uav.config import UavConfig
 
 _NAMES = ("iid", "dirichlet", "shards")
@@ -84,10 +85,7 @@ def _own_indices(rows: Sequence[Ints], num_train: int) -> list[Ints]:
             raise InputError(
                 f"partition: row {poi} has indices outside the training set, 0 to {num_train - 1}"
             )
-    indices = [row.astype(np.int64) for row in rows]
-    mentions = np.bincount(np.concatenate(indices))
-    if mentions.max() > 1:
-        raise InputError(
-            f"partition: sample {mentions.argmax()} is listed twice (class shares must be floats)"
-        )
-    return indices
+    try:
+        return list(checked_indices(rows))
+    except InputError as error:
+        raise InputError(f"partition: {error} (class shares must be floats)") from None

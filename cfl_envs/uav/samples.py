@@ -37,13 +37,11 @@ class Samples:
         """The share of each class in the pool."""
         return np.diff(self.group_starts[: self.inputs.num_classes + 1]) / len(self.pool)
 
-    def class_shares(self, shares: Floats) -> Floats:
-        """PoIs' shares of the groups, as shares of the classes; shape (P, groups) to (P, C)."""
+    def class_mixes(self) -> Floats:
+        """The share of each class in each group; shape (groups, C). `state.shares` times this is per PoI."""
         groups = np.split(self.labels[self.members], self.group_starts[1:-1])
-        mixes = [
-            np.bincount(labels, minlength=self.inputs.num_classes) / max(len(labels), 1) for labels in groups
-        ]
-        return shares @ np.array(mixes)
+        counts = np.array([np.bincount(labels, minlength=self.inputs.num_classes) for labels in groups])
+        return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def collect(self, state: UavState, rows: Ints, pois: Ints, size: int) -> tuple[Ints, Ints]:
         """The next batch of PoI `pois[i]` in row `rows[i]`, and its labels as given; shapes (n + 1, size).
@@ -132,7 +130,7 @@ def _collect(
             key, draw = keys[row, poi], 3 * (visits[row, poi] * size + place)
             level, drawn = uniform_at(key, draw) * total, 0
             for limit in limits:
-                drawn += limit <= level
+                drawn += int(limit <= level)
             first = group_starts[drawn]
             sample = members[first + int(uniform_at(key, draw + 1) * (group_starts[drawn + 1] - first))]
             label = labels[sample] + (uniform_at(key, draw + 2) < fault_rates[row, poi])

@@ -10,4 +10,19 @@ AGENTS: dict[str, Listing] = {
     "ode": Listing("cfl_agents.uav.baselines:Ode", "Greedy by data quality alone"),
     "uwr": Listing("cfl_agents.uav.baselines:Uwr", "Greedy by data quality per joule"),
     "fedatc": Listing("cfl_agents.uav.fedatc:FedAtc", "The paper's two-stage bandit (Algorithm 1)"),
+    "fedatc-printed": Listing(
+        "cfl_agents.uav.fedatc:FedAtcPrintedBonus",
+        "FedATC with its value and bonus as printed",
+        by_default=False,
+    ),
+    "oracle": Listing(
+        "cfl_agents.uav.oracle:Oracle", "The round of highest estimated rate, exactly; up to 20 PoIs"
+    ),
+    "rate-max": Listing(
+        "cfl_agents.uav.rate_max:RateMax", "Ours: infers fault rates and anneals the round's rate"
+    ),
+    "clairvoyant": Listing(
+        "cfl_agents.uav.clairvoyant:Clairvoyant", "rate-max told the true fault rates and class shares"
+    ),
+    "ppo": Listing("cfl_agents.uav.ppo:Ppo", "Ours: a graph policy trained by PPO chooses the PoIs"),
 }

@@ -31,8 +31,7 @@ class FedAtc(Bandit):
     def __init__(self, env: gym.Env[Any, Any], *, loss_gap: float | None = None, **departures: Any) -> None:
         super().__init__(env, **departures)
         self.loss_gap = loss_gap
-        top_power_w = float(self.costs.energy_j_per_m[-1] * self.costs.speeds_mps[-1])
-        self.price = Price(per_s=1.0, per_j=1 / top_power_w)
+        self.price = Price(per_s=1.0, per_j=1 / self.costs.top_power_w)
 
     def stage_two(self, score: Floats, enough: float, first_value: float) -> Selection:
         if self.loss_gap is None:

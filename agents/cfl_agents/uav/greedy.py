@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cfl_envs.core.arrays import Bools, Floats, Ints
-from cfl_envs.core.compiled import compiled
-from cfl_envs.physics.routing import plan_route
+from cfl_envs.core.compiled import compiled, inlined
 from cfl_envs.uav.actions import Plan
-from cfl_envs.uav.costs import CostModel, fastest_speed, sortie_energy_j, sortie_time_s
+from cfl_envs.uav.costs import CostModel, fastest_sortie
 
 _LEAST_PRICE = 1e-12  # a heuristic route can get shorter when a stop joins it
 
@@ -65,22 +64,15 @@ def greedy(
     return Selection(routes, stops, total)
 
 
-@compiled
+@inlined
 def _extend(
     costs: CostModel, distance_m: Floats, route: Ints, count: int, poi: int, trial: Ints
 ) -> tuple[float, float]:
     """Time and least energy of a route with one more PoI, left in `trial`. Infinite if it cannot fit."""
-    if count == costs.max_stops:
-        return np.inf, np.inf
     for place in range(count):
         trial[place] = route[place]
     trial[count] = poi
-    length_m = plan_route(distance_m, trial, count + 1)
-    speed = fastest_speed(costs, length_m, count + 1, len(costs.speeds_mps) - 1)
-    if speed < 0:
-        return np.inf, np.inf
-    least_energy_j = sortie_energy_j(costs, length_m, count + 1, costs.cheapest_speed)
-    return sortie_time_s(costs, length_m, count + 1, speed), least_energy_j
+    return fastest_sortie(costs, distance_m, trial, count + 1)
 
 
 @compiled

@@ -1,0 +1,139 @@
+"""Simulated annealing on a round's rate: its summed worth over its time."""
+
+import math
+
+import numpy as np
+
+from cfl_envs.core.arrays import Floats, Ints, Keys
+from cfl_envs.core.compiled import compiled, inlined
+from cfl_envs.core.seeding import uniform_at
+from cfl_envs.uav.costs import CostModel, fastest_sortie
+
+_MOVES_PER_POI = 1000
+_LEAST_MOVES = 60_000  # a small problem is cooled several times over
+_HEAT = 0.25  # the first temperature, as a share of one stop's part in the best rate
+_MEMO_SLOTS = 2**14
+
+
+def anneal(
+    costs: CostModel,
+    num_uavs: int,
+    distance_m: Floats,
+    worth: Floats,
+    seconds_per_j: float,
+    rng: np.random.Generator,
+) -> list[Ints]:
+    """Each flying UAV's PoIs in the best plan found; none if no reachable PoI has worth > 0.
+
+    The rate is summed worth / (round time + `seconds_per_j` * the fleet's energy at its cheapest speed).
+    """
+    pois = (worth > 0).nonzero()[0]
+    if len(pois) == 0:
+        return []
+    # A set of PoIs is known by the exclusive or of its members' tags. The last tag seeds the moves.
+    tags = rng.integers(2**64, size=len(pois) + 1, dtype=np.uint64)
+    moves = _MOVES_PER_POI * len(pois)
+    coolings = min(max(_LEAST_MOVES // moves, 1), 4)
+    fleet = min(num_uavs, len(pois))
+    owners = _search(costs, fleet, distance_m, pois, worth[pois], seconds_per_j, tags, moves, coolings)
+    return [pois[owners == uav] for uav in sorted(set(owners.tolist()) - {0})]
+
+
+@compiled
+def _search(
+    costs: CostModel,
+    fleet: int,
+    distance_m: Floats,
+    pois: Ints,
+    worth: Floats,
+    seconds_per_j: float,
+    tags: Keys,
+    moves: int,
+    coolings: int,
+) -> Ints:
+    """In turn, give a random PoI a random owner (0 is nobody) and swap the owners of two."""
+    options, key = len(pois), tags[-1]
+    owners, best, scratch = (
+        np.zeros(options, np.int64),
+        np.zeros(options, np.int64),
+        np.zeros(options + 1, np.int64),
+    )
+    set_tags, time_s, energy_j = np.zeros(fleet + 1, np.uint64), np.zeros(fleet + 1), np.zeros(fleet + 1)
+    memo_tags, memo_s, memo_j = np.zeros(_MEMO_SLOTS, np.uint64), np.zeros(_MEMO_SLOTS), np.zeros(_MEMO_SLOTS)
+    total = rate = best_rate = 0.0
+    stops = 0
+    for move in range(moves * coolings):
+        swap, pick = move & 1, uniform_at(key, 3 * move + 1)
+        first, second = int(uniform_at(key, 3 * move) * options), int(pick * options)
+        giver, taker = owners[first], owners[second] if swap else int(pick * (fleet + 1))
+        if giver == taker:
+            continue
+        moved = tags[first] ^ tags[second] if swap else tags[first]
+        joins = int(taker > 0) - int(giver > 0)
+        new_total = total + joins * (worth[first] - swap * worth[second])
+        before = time_s[giver], energy_j[giver], time_s[taker], energy_j[taker]
+        owners[first] = taker
+        if swap:
+            owners[second] = giver
+
+        accepted = True
+        for uav in (taker, giver):
+            if uav > 0 and accepted:
+                tag = set_tags[uav] ^ moved
+                slot = tag & np.uint64(_MEMO_SLOTS - 1)
+                if memo_tags[slot] != tag:
+                    memo_tags[slot] = tag
+                    memo_s[slot], memo_j[slot] = _sortie(costs, distance_m, pois, owners, uav, scratch)
+                time_s[uav], energy_j[uav] = memo_s[slot], memo_j[slot]
+                accepted = time_s[uav] < np.inf
+        if accepted:
+            longest_s, soft_longest_s, fleet_j = _summarise(time_s, energy_j)
+            overhead_s = costs.turnaround_s + seconds_per_j * fleet_j
+            if new_total / (overhead_s + longest_s) > best_rate and longest_s > 0:
+                best_rate = new_total / (overhead_s + longest_s)
+                for option in range(options):
+                    best[option] = owners[option]
+            new_rate = new_total / (overhead_s + soft_longest_s)
+            temperature = _HEAT * best_rate / max(stops, 2) * (1 - move % moves / moves)
+            accepted = new_rate >= rate or new_rate - rate > temperature * math.log(
+                uniform_at(key, 3 * move + 2)
+            )
+
+        if accepted:
+            rate, total, stops = new_rate, new_total, stops + joins * (1 - swap)
+            set_tags[giver] ^= moved
+            set_tags[taker] ^= moved
+        else:
+            time_s[giver], energy_j[giver], time_s[taker], energy_j[taker] = before
+            owners[first] = giver
+            if swap:
+                owners[second] = taker
+    return best
+
+
+@inlined
+def _sortie(
+    costs: CostModel, distance_m: Floats, pois: Ints, owners: Ints, uav: int, stops: Ints
+) -> tuple[float, float]:
+    """Time and least energy of one UAV's sortie, on the router's route. Infinite if it does not fit."""
+    count = 0
+    for option in range(len(pois)):
+        stops[count] = pois[option]
+        count += owners[option] == uav
+    if count == 0:
+        return 0.0, 0.0
+    return fastest_sortie(costs, distance_m, stops, count)
+
+
+@inlined
+def _summarise(time_s: Floats, energy_j: Floats) -> tuple[float, float, float]:
+    """The longest sortie, a soft version of it, and the fleet's energy.
+
+    Only the longest sortie sets the round's time, so a search on it alone cannot tell which of the others
+    is nearly as long. It moves on the 16th-power mean instead, which falls whenever a long one shortens.
+    """
+    longest_s = fleet_j = powers = 0.0
+    for uav in range(1, len(time_s)):
+        longest_s, fleet_j = max(longest_s, time_s[uav]), fleet_j + energy_j[uav]
+        powers += (((time_s[uav] ** 2) ** 2) ** 2) ** 2
+    return longest_s, math.sqrt(math.sqrt(math.sqrt(math.sqrt(powers / (len(time_s) - 1))))), fleet_j
