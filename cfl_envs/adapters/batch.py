@@ -36,7 +36,7 @@ class EpisodeBatch:
         return [None if first is None else first + row for row in range(len(self.rows))]
 
     def reset(self, rows: Ints, seeds: Sequence[int | None] | None = None) -> None:
-        """Restart `rows`. `seeds` has an entry for every row of the batch; None continues that row's stream."""
+        """Restart `rows`. `seeds` has an entry for each row of the batch; None continues its stream."""
         chosen = []
         for row in rows.tolist():
             seed = seeds[row] if seeds else None

@@ -39,7 +39,7 @@ def checked_seed(seed: Any) -> int | None:
 
 
 def episode_seed(seed: int | None, rng: np.random.Generator) -> int:
-    """The seed given, or the stream's next. Drawn seeds are large, so training never meets a scored episode."""
+    """The seed given, or the stream's next. Drawn seeds are large, so training meets no scored episode."""
     return int(rng.integers(2**32, 2**63)) if seed is None else seed
 
 

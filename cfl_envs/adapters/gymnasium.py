@@ -15,13 +15,14 @@ from cfl_envs.adapters.episodes import (
     episode_seed,
     row_info,
 )
+from cfl_envs.adapters.rendering import Viewer
 from cfl_envs.core.arrays import Array, Bools, Observation
 
 
 class TaskEnv(gym.Env[Observation, Array]):
     """What `gym.make` returns for both ids. Keyword arguments are the task's config fields."""
 
-    metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": RENDER_MODES}  # noqa: RUF012
 
     def __init__(self, task: str, render_mode: str | None = None, **fields: Any) -> None:
         self.task = task
@@ -30,6 +31,8 @@ class TaskEnv(gym.Env[Observation, Array]):
         self.config, self.view = self.simulator.config, self.simulator.view
         self.observation_space = self.simulator.observation_space  # type: ignore[assignment]
         self.action_space = self.simulator.action_space
+        self._viewer = Viewer(task, render_mode)
+        self.metadata = self.metadata | self._viewer.metadata
         self._row = np.zeros(1, np.int64)
         self._running = False
 
@@ -41,12 +44,24 @@ class TaskEnv(gym.Env[Observation, Array]):
         self._running = False
         self.simulator.reset(self._row, [episode_seed(seed, self.np_random)])
         self._running = True
+        self._viewer.restart(self._row)
+        if self.render_mode == "human":
+            self.render()
         return self._observe(), {}
 
     def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         outcome = self.simulator.step(self._row, self._checked(action)[None])
         self._running = not outcome.terminated.item()
+        if self.render_mode == "human":
+            self.render()
         return self._observe(), outcome.reward.item(), not self._running, False, row_info(outcome, 0)
+
+    def render(self) -> Any:
+        """The round just played and the curves so far. The episode stays as it is."""
+        return self._viewer.render(self.simulator)
+
+    def close(self) -> None:
+        self._viewer.close()
 
     def preview(self, action: Array) -> dict[str, Any]:
         """The cost entries of `info` that this action would give. The episode stays as it is."""

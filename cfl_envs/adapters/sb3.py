@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from cfl_envs.adapters.batch import EpisodeBatch
 from cfl_envs.adapters.episodes import build_simulator, checked_seed, row_info
+from cfl_envs.adapters.rendering import Viewer
 from cfl_envs.core.arrays import Array, Bools, Observation
 from cfl_envs.core.errors import InputError
 from cfl_envs.core.tasks import find_task
@@ -28,15 +29,18 @@ class TaskVecEnv(VecEnv):
 
     def __init__(self, task: str, num_envs: int, render_mode: str | None, fields: dict[str, Any]) -> None:
         self.task, self.render_mode = task, render_mode
+        self._viewer = Viewer(task, render_mode, batched=True)
         self.simulator = build_simulator(task, num_envs, render_mode, fields)
         self.config, self.view = self.simulator.config, self.simulator.view
         super().__init__(num_envs, self.simulator.observation_space, self.simulator.action_space)
+        self.metadata |= self._viewer.metadata
         self._batch = EpisodeBatch(self.simulator, num_envs)
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
         self._start_s = time.monotonic()
 
     def reset(self) -> Observation:
         self._batch.reset(self._batch.rows, self._batch.row_seeds(self._seeds))
+        self._viewer.restart(self._batch.rows)
         self._reset_seeds()
         self._returns[:], self._lengths[:] = 0, 0
         return self.simulator.observe(self._batch.rows)
@@ -61,13 +65,17 @@ class TaskVecEnv(VecEnv):
                 }
             self._returns[ended], self._lengths[ended] = 0, 0
             self._batch.reset(ended)
+            self._viewer.restart(ended)
         return self.simulator.observe(rows), outcome.reward.astype(np.float32), outcome.terminated, infos
 
     def action_masks(self) -> Bools:
         return self.simulator.action_masks(self._batch.rows)
 
+    def get_images(self) -> list[Array | None]:
+        return [self._viewer.render(self.simulator, row) for row in range(self.num_envs)]
+
     def close(self) -> None:
-        """Nothing is held open."""
+        self._viewer.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]

@@ -8,7 +8,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from cfl_envs.adapters.batch import EpisodeBatch
-from cfl_envs.adapters.episodes import NOT_RUNNING, RENDER_MODES, EpisodeNotRunning, build_simulator
+from cfl_envs.adapters.episodes import NOT_RUNNING, EpisodeNotRunning, build_simulator
+from cfl_envs.adapters.rendering import Viewer
 from cfl_envs.core.arrays import Array, Bools, Floats, Ints, Observation
 from cfl_envs.core.errors import InputError, unknown_name
 from cfl_envs.core.simulator import Outcome
@@ -17,7 +18,7 @@ from cfl_envs.core.simulator import Outcome
 class TaskVectorEnv(VectorEnv[Observation, Array, Array]):
     """What `gym.make_vec` returns. Row i of `reset(seed=s)` plays the single environment's seed s + i."""
 
-    metadata = {"render_modes": RENDER_MODES, "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(
         self,
@@ -33,7 +34,8 @@ class TaskVectorEnv(VectorEnv[Observation, Array, Array]):
             raise unknown_name(
                 "autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode]
             ) from None
-        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self._viewer = Viewer(task, render_mode, batched=True)
+        self.metadata = self.metadata | self._viewer.metadata | {"autoreset_mode": self.autoreset_mode}
         self.task, self.num_envs, self.render_mode = task, num_envs, render_mode
         self.simulator = build_simulator(task, num_envs, render_mode, fields)
         self.config, self.view = self.simulator.config, self.simulator.view
@@ -59,6 +61,7 @@ class TaskVectorEnv(VectorEnv[Observation, Array, Array]):
             rows = rows[mask]
         super().reset(seed=seeds[0])
         self._batch.reset(rows, seeds)
+        self._viewer.restart(rows)
         self._started = True
         return self.simulator.observe(self._batch.rows), {}
 
@@ -78,8 +81,17 @@ class TaskVectorEnv(VectorEnv[Observation, Array, Array]):
             else:
                 info = self._stacked_info(outcome, rows, np.ones(len(rows), np.bool_))
         if waiting.any():
-            batch.reset(batch.rows[waiting])
+            batch.reset(restarted := batch.rows[waiting])
+            self._viewer.restart(restarted)
         return self.simulator.observe(batch.rows), rewards, terminated, np.zeros_like(terminated), info
+
+    def render(self) -> Any:
+        """The single environment's frame, for each row."""
+        frames = tuple(self._viewer.render(self.simulator, row) for row in range(self.num_envs))
+        return frames if self.render_mode else None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._viewer.close()
 
     def action_masks(self) -> Bools:
         """The single environment's masks, one row each."""

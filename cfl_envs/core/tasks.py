@@ -2,9 +2,13 @@
 
 import pkgutil
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cfl_envs.core.errors import unknown_name
 from cfl_envs.core.simulator import Simulator
+
+if TYPE_CHECKING:
+    from cfl_envs.core.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -12,16 +16,30 @@ class Task:
     name: str
     env_id: str
     simulator_path: str
+    scene_path: str
+    render_fps: int
+    """Rounds a second in a window or video."""
 
     @property
     def simulator(self) -> type[Simulator]:
         simulator: type[Simulator] = pkgutil.resolve_name(self.simulator_path)
         return simulator
 
+    @property
+    def scene(self) -> type["Scene"]:
+        scene: type[Scene] = pkgutil.resolve_name(self.scene_path)
+        return scene
+
 
 TASKS = (
-    Task("topology", "CFLTopology-v0", "cfl_envs.topology.simulator:TopologySimulator"),
-    Task("uav", "UAVCollection-v0", "cfl_envs.uav.simulator:UavSimulator"),
+    Task(
+        "topology",
+        "CFLTopology-v0",
+        "cfl_envs.topology.simulator:TopologySimulator",
+        "cfl_envs.topology.render:TopologyScene",
+        10,
+    ),
+    Task("uav", "UAVCollection-v0", "cfl_envs.uav.simulator:UavSimulator", "cfl_envs.uav.render:UavScene", 3),
 )
 
 

@@ -1,0 +1,170 @@
+"""Frames of CFLTopology-v0: devices, links by power, failed links, and the loss and energy so far."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.patches import Circle
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from cfl_envs.core.arrays import Floats, Ints
+from cfl_envs.core.pen import FAINT, INK, VERMILION, Pen
+from cfl_envs.core.scene import Limits, Scene, Snapshot, extend_curves, round_up, with_prefix
+from cfl_envs.learning.learner import DIVERGED_LOSS
+from cfl_envs.physics.graphs import count_components
+from cfl_envs.topology.config import TopologyConfig
+from cfl_envs.topology.simulator import TopologySimulator
+
+_MAX_DRAWN_LINKS = 3000
+_MAX_DRAWN_RADII = 600  # links of this total length already cover the map several times
+_MAX_NUMBERED_DEVICES = 24
+_POWER_STEP_DB = 5
+_WORK_PER_FRAME = 6e8  # multiply-adds for the held-out loss, a few milliseconds
+
+
+@dataclass(frozen=True, eq=False)
+class TopologySnapshot(Snapshot):
+    positions_m: Floats
+    """Where the round just played was paid for, (M, 2). NaN for an absent device."""
+    links: Floats
+    """Of each pair that exchanged, both ends' places and both ends' powers in watts; (n, 2, 3)."""
+    failed_m: Floats
+    """Both ends of each pair in which one sent and nothing was exchanged; (n, 2, 2)."""
+
+
+class TopologyScene(Scene):
+    config: TopologyConfig
+
+    @staticmethod
+    def capture(simulator: TopologySimulator, row: int, earlier: Snapshot | None) -> TopologySnapshot:
+        config, state = simulator.config, simulator.state
+        now, energy_j = int(state.rounds_done[row]), float(state.total_energy_j[row])
+        positions_m, power_w = state.path_m[row, max(now - 1, 0)].copy(), state.power_w[row]
+        sent = power_w > 0
+        used = np.flatnonzero(np.triu(sent | sent.T))
+        links = np.count_nonzero(state.exchanged[row]) // 2
+        absent = np.count_nonzero(np.isnan(positions_m[:, 0]))
+        components = count_components(state.exchanged[row], np.empty(config.num_devices, np.int64)) - absent
+
+        status = f"round {now} of {config.rounds}    energy {with_prefix(energy_j, 'J')}"
+        diverged = not state.local_loss[row].max() <= DIVERGED_LOSS
+        ended = diverged or now == config.rounds
+        if simulator.training is None:
+            score, success = float(components) if now else math.nan, bool(state.always_connected[row])
+        else:
+            score = DIVERGED_LOSS if diverged else _held_out_loss(simulator, row, earlier, ended)
+            success = score <= config.loss_target and score < DIVERGED_LOSS
+            if not math.isnan(score):
+                status += "    diverged" if score >= DIVERGED_LOSS else f"    loss {score:.3f}"
+        counts = f"links {links:,}    failed {len(used) - links:,}    components {components:,}"
+        counts += f"    absent {absent}" if absent else ""
+        pairs = _drawn_pairs(used, positions_m / config.radius_m)
+        counts += f"    ({len(pairs):,} drawn)" if len(pairs) < len(used) else ""
+        exchanged = state.exchanged[row, *pairs.T]
+        linked = pairs[exchanged]
+        return TopologySnapshot(
+            extend_curves(earlier, now, now, score, energy_j),
+            (status, counts if now else ""),
+            success if ended else None,
+            positions_m,
+            np.dstack([positions_m[linked], power_w[linked, linked[:, ::-1]]]),
+            positions_m[pairs[~exchanged]],
+        )
+
+    def prepare(self) -> None:
+        config = self.config
+        typical_w = config.reference_energy_j / (config.rounds * config.num_devices * 2 * config.deadline_s)
+        typical_dbm, cap_dbm = _dbm(typical_w), _dbm(config.max_power_w)
+        low, high = math.floor(typical_dbm / 10 - 2) * 10, min(cap_dbm, typical_dbm + 40)
+        self._power_edges_dbm = np.arange(low, high + _POWER_STEP_DB, _POWER_STEP_DB)
+        levels = len(self._power_edges_dbm) - 1
+        self._power_colours = matplotlib.colormaps["viridis"](np.linspace(0.86, 0, levels))
+        for axes, side in zip(self.maps, self.sides, strict=True):
+            self.prepare_map(axes, config.radius_m)
+            if not config.devices_may_be_absent:  # a trace is not held to the disc
+                axes.add_patch(Circle((0, 0), config.radius_m, facecolor="#F6F7F9", edgecolor=FAINT))
+            box = side.get_position()
+            side.set_position((box.x0, box.y0, box.width / 3.5, box.height))
+            side.pcolormesh([0, 1], self._power_edges_dbm, self._power_colours[:, None])
+            side.set(xticks=[], ylabel="transmit power [dBm]", frame_on=False)
+            side.yaxis.set(ticks_position="right", label_position="right")
+        if config.constraint == "loss":
+            self.upper.set_title("held-out loss")
+            self.mark_target(config.loss_target)
+        else:
+            self.upper.set_title("components (1 is connected)")
+            self.upper.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        self.lower.set(title="energy so far", xlabel="round", yscale="log")
+        self.lower.yaxis.set(major_locator=LogLocator(numticks=7), minor_locator=NullLocator())
+        self.lower.yaxis.set_major_formatter(lambda joules, _: with_prefix(joules, "J"))
+        for chart in (self.upper, self.lower):
+            chart.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+
+    def limits(self, curves: Floats, complete: bool) -> Limits:
+        config, scores, energy_j = self.config, curves[:, 2], curves[:, 3]
+        if config.constraint == "loss":
+            highest = scores[scores < DIVERGED_LOSS].max(initial=1.2 * config.loss_target)
+            top = round_up(highest, (1, 2.5, 5))
+        else:
+            top = round_up(np.nanmax(scores, initial=5))
+        decades = np.log10(energy_j[(energy_j > 0) & np.isfinite(energy_j)])
+        if complete and len(decades):
+            low, high = math.floor(decades.min()), math.floor(decades.max()) + 1
+        else:
+            reference = round(math.log10(config.reference_energy_j))
+            low = reference - 2 * math.ceil((reference - decades.min(initial=reference - 4)) / 2)
+            high = reference + 1 + 2 * math.ceil((decades.max(initial=reference + 1) - reference - 1) / 2)
+        return Limits((0, config.rounds), (0, top), (10.0**low, 10.0**high))
+
+    def key(self) -> list[tuple[str, dict[str, Any]]]:
+        colour = self._power_colours[len(self._power_colours) // 2]
+        return [
+            ("device", {"shape": "o", "size": 13, "face": INK}),
+            ("models exchanged; each half shows its sender's power", {"colour": colour, "width": 3.5}),
+            ("sent, but not exchanged", {"colour": VERMILION, "width": 2, "dashed": True}),
+        ]
+
+    def draw_map(self, pen: Pen, side: Pen, snapshot: TopologySnapshot) -> None:
+        size = self.config.num_devices
+        thinning = min(1.0, max(0.3, 6 / math.sqrt(len(snapshot.links) + len(snapshot.failed_m) + 1)))
+        pen.segments(snapshot.failed_m[:, 0], snapshot.failed_m[:, 1], VERMILION, 2 * thinning, dashed=True)
+        ends_m, middles_m = snapshot.links[..., :2], snapshot.links[..., :2].mean(1)
+        levels = np.digitize(_dbm(snapshot.links[..., 2]), self._power_edges_dbm[1:-1])
+        for level in np.unique(levels):
+            link, end = np.nonzero(levels == level)
+            width = thinning * (2.5 + 3 * level / len(self._power_colours))
+            pen.segments(ends_m[link, end], middles_m[link], self._power_colours[level], width)
+
+        if size > _MAX_NUMBERED_DEVICES:
+            pen.markers(snapshot.positions_m, "o", max(3.5, 60 / math.sqrt(size)), INK)
+            return
+        for device, position_m in enumerate(snapshot.positions_m):
+            pen.markers(position_m, "o", 20 if size <= 12 else 18, INK)
+            pen.number(position_m, device, 11 if device < 10 else 9, "white")
+
+
+def _dbm(power_w: Any) -> Any:
+    return 10 * np.log10(power_w) + 30
+
+
+def _drawn_pairs(used: Ints, positions: Floats) -> Ints:
+    """The ends (n, 2) of the pairs at these flat indices, or of an even sample if they would be a blot."""
+    pairs = np.column_stack(np.divmod(used[:: 1 + len(used) // _MAX_DRAWN_LINKS], len(positions)))
+    length = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1).sum()
+    return pairs[:: 1 + int(length / _MAX_DRAWN_RADII)]
+
+
+def _held_out_loss(simulator: TopologySimulator, row: int, earlier: Snapshot | None, ended: bool) -> float:
+    """The loss now, or NaN if it is costly and was measured only a few rounds ago."""
+    config, training, now = simulator.config, simulator.training, simulator.state.rounds_done[row]
+    assert training is not None
+    if earlier is not None:
+        work = config.num_devices * len(training.problem.test) * training.learner.work_per_sample
+        last_round, _, last_loss, _ = earlier.curves[~np.isnan(earlier.curves[:, 2])][-1]
+        if last_round == now:
+            return float(last_loss)
+        if not ended and 0 < now - last_round < min(work / _WORK_PER_FRAME, config.rounds / 10):
+            return math.nan
+    return float(training.evaluate(np.array([row]))[0][0])
