@@ -3,7 +3,6 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +39,9 @@ class Animation:
         if not 0 <= progress <= 1:
             raise InputError(f"progress={progress!r}: should be from 0 to 1")
         now = progress * self._end * (1 + 1e-12)
-        shown = [own[bisect_right(own, now, key=lambda snapshot: snapshot.clock) - 1] for own in self._episodes]
+        shown = [
+            own[bisect_right(own, now, key=lambda snapshot: snapshot.clock) - 1] for own in self._episodes
+        ]
         return Image.fromarray(self._scene.draw(shown, self._limits))
 
     def save(self, path: str | os.PathLike[str], seconds: int = 10) -> None:
@@ -82,12 +83,16 @@ def check_output(path: Path, seconds: int) -> None:
         raise InputError(f"{path}: the name should end in .gif, or in .png for the last frame alone")
 
 
-def write_gif(path: Path, frame_at: Callable[[float], Image.Image], seconds: int, fps: int = _GIF_FPS) -> None:
+def write_gif(
+    path: Path, frame_at: Callable[[float], Image.Image], seconds: int, fps: int = _GIF_FPS
+) -> None:
     """Write the frames of progress 0 to 1, and hold the last."""
     palette = _palette([frame_at(progress) for progress in (0.1, 0.4, 0.7, 1.0)])
     count = seconds * fps
-    first, rest = frame_at(0.0), (frame_at(step / count) for step in range(1, count + 1))
-    frames = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in chain([first], rest))
+    frames = (
+        frame_at(step / count).quantize(palette=palette, dither=Image.Dither.NONE)
+        for step in range(count + 1)
+    )
     durations_ms = [1000 // fps] * count + [_LAST_FRAME_MS]
     with replacing(path) as draft:
         next(frames).save(draft, "GIF", save_all=True, append_images=frames, duration=durations_ms, loop=0)
