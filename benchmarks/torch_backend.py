@@ -25,11 +25,12 @@ Shape = tuple[int, ...]
 
 
 def plain_cnn(input_shape: Shape, num_classes: int) -> nn.Module:
-    """The architecture of "cnn", as it would usually be written."""
+    """The architecture of "cnn", as it would usually be written, less its constant factor."""
     channels, side, _ = input_shape
     first, second = nn.Conv2d(channels, 16, 5, 2, 2), nn.Conv2d(16, 32, 3, 2, 1)
-    head = nn.Linear(32 * (side // 4) ** 2, num_classes)
-    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), nn.Flatten(), head)
+    size = 32 * (side // 4) ** 2
+    head = nn.Flatten(), nn.LayerNorm(size, elementwise_affine=False), nn.Linear(size, num_classes)
+    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), *head)
 
 
 def pooled_cnn(input_shape: Shape, num_classes: int) -> nn.Module:

@@ -31,7 +31,8 @@ def default_learning_rate(config: LearningConfig, inputs: Inputs, train: Ints, m
     A linear model that guesses among C classes has curvature lambda / C, with lambda the largest eigenvalue
     of the inputs' second moment. Training soon narrows many classes to a few, so C counts up to ten.
     """
-    if isinstance(config.dataset, str) and config.dataset in ("mnist", "mnist-5k"):
+    is_mnist = isinstance(config.dataset, str) and config.dataset in ("mnist", "mnist-5k")
+    if is_mnist or config.model == "cnn":  # the CNN normalises its features
         return mnist_rate
     probe = np.random.default_rng(0).choice(train, min(len(train), _PROBE_SAMPLES), replace=False)
     curvature = inputs.top_eigenvalue(probe) / min(inputs.num_classes, _MNIST_CLASSES)

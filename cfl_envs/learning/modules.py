@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from cfl_envs.core.arrays import Floats32
 from cfl_envs.core.errors import InputError
 
 _LARGEST_FEATURE_MAP_SIDE = 8
+_FEATURE_LENGTH = 10.0
 
 
 def dense_network(widths: tuple[int, ...]) -> nn.Module:
@@ -26,7 +28,9 @@ def dense_network(widths: tuple[int, ...]) -> nn.Module:
 class SmallCnn(nn.Module):
     """Convolutions of stride 2, two or as many as bring the image down to 8 x 8, then one linear layer.
 
-    Strides take the place of pooling, which would compute four activations to keep one.
+    Strides take the place of pooling, which would compute four activations to keep one. The features are
+    centred and given a fixed length, so that the signal survives the averaging of independent models,
+    which shrinks every layer, and one learning rate suits every image size.
     """
 
     def __init__(self, input_shape: tuple[int, ...], num_classes: int) -> None:
@@ -43,15 +47,14 @@ class SmallCnn(nn.Module):
         for convolution in self.convolutions:
             images = convolution(images).relu_()
         # Flattening in memory order keeps the whole backward pass channels-last.
-        scores: Tensor = self.head(images.permute(0, 2, 3, 1).flatten(1))
+        features = images.permute(0, 2, 3, 1).flatten(1)
+        size = features.shape[1]
+        scores: Tensor = self.head(layer_norm(features, (size,)) * (_FEATURE_LENGTH / math.sqrt(size)))
         return scores
 
 
 def he_parameters(rng: np.random.Generator, count: int, shapes: Sequence[Sequence[int]]) -> Floats32:
-    """U(-sqrt(6 / fan_in), sqrt(6 / fan_in)) weights (He et al. 2015), and zero biases.
-
-    Averaging independent draws shrinks every layer, and torch's smaller default then learns slowly.
-    """
+    """U(-sqrt(6 / fan_in), sqrt(6 / fan_in)) weights (He et al. 2015), and zero biases."""
     bounds = [math.sqrt(6 / math.prod(shape[1:])) if len(shape) > 1 else 0.0 for shape in shapes]
     bound = np.repeat(bounds, [math.prod(shape) for shape in shapes])
     return (rng.uniform(-1.0, 1.0, (count, len(bound))) * bound).astype(np.float32)
