@@ -16,6 +16,7 @@ MAX_CSV_BYTES = 1_000_000_000
 _LABEL = ("label", "labels", "class", "target", "y")
 _NO_LABEL = ("na", "n/a", "#n/a", "nan", "null")
 _MAX_LABEL_CHARS = 200
+_NUMBER_LIKE = re.compile(r"\W*\d|(true|false|yes|no)$", re.IGNORECASE)
 _SPLIT = ("split",)
 # Row numbers follow the classes in a sorted file, so as a feature they would leak the label.
 _ROW_NUMBER = re.compile(r"|id|idx|index|row|row_id|sample_id|unnamed_\d+")
@@ -58,8 +59,8 @@ def _note_columns(table: Table, columns: list[int]) -> set[int]:
     notes = set()
     for column, text in zip(suspects, table.read((), suspects, optional=suspects).texts, strict=True):
         values = [value for value in text.values if value]
-        if sum(NUMBER_START.fullmatch(value) is not None for value in values) > len(values) / 2:
-            continue  # numbers with a bad first cell, which the next pass names
+        if sum(_NUMBER_LIKE.match(value) is not None for value in values) > len(values) / 2:
+            continue  # numbers such as "$5", or with a bad first cell, which the next pass names
         blanks = np.mean(text.codes == 0) if text.values[0] == "" else 0.0
         if 1 < len(values) <= len(text.codes) / 2 and blanks < 0.5:
             cause = f"column {table.names[column]!r} holds categories: turn them into numbers, or remove it"

@@ -14,7 +14,7 @@ from cfl_envs.data.dataset import Dataset
 
 # Part of every key. Raise it when the stored form, or the dataset built from a source, would differ.
 _FORMAT_VERSION = 1
-_LEAST_MAPPED_BYTES = 2**22
+_LEAST_MAPPED_BYTES = 2**20
 _MAX_IN_PROCESS = 8
 _in_process: dict[Path, Dataset] = {}
 

@@ -95,12 +95,12 @@ class Table:
     def read(self, numbers: Sequence[int], texts: Sequence[int] = (), optional: Collection[int] = ()) -> Rows:
         """Parse these columns. Only those in `optional` may have empty cells."""
         try:
-            frame = self._parse(numbers, "float64")
+            frame = self._parse(numbers, np.dtype(np.float64))
             values = frame[list(numbers)].to_numpy(np.float64)
         except InputError:
             raise
         except ValueError:  # thousands separators, or a cell that is no number
-            frame = self._parse(numbers, "object")
+            frame = self._parse(numbers, np.dtype(object))
             values = self._convert(frame, numbers)
         columns = [_text_column(frame[column]) for column in texts]
         records = frame.index.to_numpy()
@@ -130,7 +130,7 @@ class Table:
             total = values[:-1].sum(axis=0)
             return bool(np.isclose([total, total / (len(values) - 1)], values[-1], rtol=0.01).any())
 
-    def _parse(self, numbers: Sequence[int], number_type: str) -> "pd.DataFrame":
+    def _parse(self, numbers: Sequence[int], number_type: np.dtype[Any]) -> "pd.DataFrame":
         """The rows that hold anything, indexed by their place among all records of the body."""
         import pandas as pd
 
@@ -141,7 +141,9 @@ class Table:
         if num_cells > MAX_CELLS:
             raise InputError(f"{self.path}: more than the limit of {MAX_CELLS:,} cells")
         require_memory(num_cells * _BYTES_PER_CELL, str(self.path))
-        types = dict.fromkeys(columns, "object") | dict.fromkeys([*numbers, *columns[width:]], number_type)
+        types = dict.fromkeys(columns, np.dtype(object)) | dict.fromkeys(
+            [*numbers, *columns[width:]], number_type
+        )
         has_decimal_commas = self.separator == ";" and re.search(r"\d,\d", self.body[:_PREVIEW_CHARS])
         missing: Any = {column: [""] for column in columns} | dict.fromkeys(numbers, _MISSING)
         # pandas takes the width from the first row, and would make an index of cells beyond the names.
@@ -160,6 +162,7 @@ class Table:
             )
         except pd.errors.ParserError:
             raise self._shape_error() from None
+        frame = frame.copy()  # joins the columns into one block, which speeds up wide tables
         frame.index -= 1
         filled = frame.notna().to_numpy()
         if filled[:, width:].any():

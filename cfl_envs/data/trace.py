@@ -111,7 +111,10 @@ def build_trace(
     steps_m = np.where(joined[:, None], np.roll(points_m, -1, axis=0) - points_m, 0.0)
     next_times_s = np.roll(times_s, -1)
     moving = (steps_m[:, 0] != 0) | (steps_m[:, 1] != 0)
-    span_s = _moving_span_s(times_s, moving, None if stays else joined, len(node_ids))
+    if moving.any():
+        span_s = _moving_span_s(times_s, moving, None if stays else joined, len(node_ids))
+    else:
+        span_s = float(times_s[present].min()), float(times_s[present].min())
     durations_s = np.where(next_times_s - times_s > 1e-12, next_times_s - times_s, np.inf)
     legs = np.column_stack([times_s, points_m, steps_m / durations_s[:, None]])
     keys = nodes + 1j * times_s
@@ -151,8 +154,6 @@ def _moving_span_s(
         joined: Whether the node is present on that leg. None if nodes are always present.
         num_nodes: In the whole trace.
     """
-    if not moving.any():
-        return float(times_s.min()), float(times_s.min())
 
     def runs_s(legs: Bools) -> tuple[Floats, Floats]:
         edges = np.diff(legs.astype(np.int8), prepend=0)

@@ -139,6 +139,7 @@ def test_bad_arrays_name_the_cause(source, message):
         ("a,label\n1,rose\n2,NaN\n", "line 3: 'NaN' marks a missing label"),
         ("a,b,label\n?,1,0\n2,1,1\n3,1,1\n", r"line 2: '\?' in column 'a' is not a number"),
         ("a,sex,label\n1,m,0\n2,f,1\n3,m,0\n4,f,1\n", "column 'sex' holds categories"),
+        ("a,b,label\n$5,1,0\n$6,2,1\n", r"line 2: '\$5' in column 'a' is not a number"),
         ("a,class,target\n1,2,3\n", "both 'class' and 'target'"),
         ("a,label,split\n1,0,train\n2,1,dev\n", "line 3: the split must be"),
     ],

@@ -107,7 +107,11 @@ def test_the_moving_span_leaves_out_a_lone_straggler(write):
     moves = (f'$ns_ at 100 "$node_({n}) setdest 100 0 {10 if n else 0.01}"\n' for n in range(20))
     starts = (START.replace("(1)", f"({n})") for n in range(20))
     assert read_trace(write("".join([*starts, *moves]))).moving_span_s == (100, 110)
+
+
+def test_without_movement_the_span_is_the_first_time_with_a_position(write):
     assert read_trace(write(START)).moving_span_s == (0, 0)
+    assert read_trace(write("t,id,x,y\n0,a,,\n4,a,7,7\n9,a,7,7\n")).moving_span_s == (4, 4)
 
 
 @pytest.mark.parametrize("pack", [str.encode, lambda text: gzip.compress(text.encode())])
