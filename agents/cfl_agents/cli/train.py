@@ -1,22 +1,137 @@
 """`cfl train`."""
 
+import sys
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cfl_agents.cli import train_links
 from cfl_agents.cli.options import SetOption, TaskArgument, parse_settings
 
+if TYPE_CHECKING:
+    from cfl_agents.rl.training import Run
+
+CHECKPOINT_EVERY_S = 30.0
+
 app = typer.Typer(help="Train an agent.", rich_markup_mode=None, no_args_is_help=True)
 app.command()(train_links.gnn)
+app.command()(train_links.gnn_tree)
 
 
 @app.command()
 def ppo(
     task: TaskArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the model and its learning curve.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Folder for the model and its curve. [default: runs/ppo-TASK]"),
+    ] = None,
     settings: SetOption = None,
+    policy: Annotated[
+        str,
+        typer.Option(
+            metavar="KIND",
+            help="graph (runs at any size), mlp (MultiInputPolicy) or masked (that under MaskablePPO).",
+        ),
+    ] = "graph",
+    steps: Annotated[
+        int | None,
+        typer.Option(help="Environment steps in all. [default: 2000000 for topology, 150000 for uav]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the run. Training never meets a seed below 2^32.")] = 0,
+    tuning: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--ppo",
+            metavar="NAME=VALUE",
+            help="Set num_envs, n_steps, batch_size, n_epochs, learning_rate, gamma, gae_lambda, clip_range, "
+            "ent_coef, width or layers; repeatable.",
+        ),
+    ] = None,
+    resume: Annotated[
+        bool,
+        typer.Option(
+            "--resume", help="Go on from the folder's model.zip, which holds a pickle and so runs code."
+        ),
+    ] = False,
 ) -> None:
-    """Train a policy with Stable-Baselines3's PPO."""
-    raise NotImplementedError(parse_settings(settings))
+    """Train a policy with Stable-Baselines3's PPO.
+
+    It writes model.zip, curve.csv, curve.png and, for the graph policy, weights.npz, twice a minute and
+    at the end. Score the model with `cfl benchmark TASK --agent DIR/model.zip`.
+    """
+    from cfl_agents.benchmark.entries import whole_number
+    from cfl_agents.benchmark.files import require_writable
+    from cfl_agents.rl.settings import DEFAULT_STEPS, PpoSettings
+    from cfl_envs.core.errors import InputError
+    from cfl_envs.core.tasks import find_task
+
+    task, fields, tuned = find_task(task).name, parse_settings(settings), parse_settings(tuning)
+    if twice := {"policy", "seed"} & tuned.keys():
+        raise InputError(f"--ppo {min(twice)}: set it with --{min(twice)}")
+    ppo_settings = PpoSettings(**tuned | {"policy": policy, "seed": seed}).for_task(task)
+    model_file = (out or Path("runs", f"ppo-{task}")) / "model.zip"
+    require_writable(model_file)
+    if resume and not model_file.exists():
+        raise InputError(f"{model_file}: no such file, so there is nothing to resume")
+    for name in () if resume else ("model.zip", "weights.npz", "curve.csv", "curve.png"):
+        if model_file.with_name(name).exists():
+            raise InputError(f"{model_file.with_name(name)} exists: pass --resume, or another --out")
+    if steps is not None:
+        whole_number("--steps", steps, 1, 10**12)
+
+    from cfl_agents.rl.training import Run
+
+    run = Run(task, fields, ppo_settings)
+    if resume:
+        run.resume(model_file)
+    _train(run, steps or run.planned_steps or DEFAULT_STEPS[task], model_file)
+    print(f"{model_file}: {run.steps:,} steps in {run.cpu_s:,.0f} s of CPU; {_latest(run)}")
+
+
+def _train(run: "Run", steps: int, model_file: Path) -> None:
+    """With a bar on a terminal's stderr, and a line at each checkpoint in a log."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, saved_s = Console(stderr=True), time.monotonic()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        line = bar.add_task("starting", total=steps, completed=run.steps)
+
+        def after_update() -> None:
+            nonlocal saved_s
+            bar.update(line, completed=run.steps, description=_latest(run))
+            if time.monotonic() - saved_s >= CHECKPOINT_EVERY_S and run.steps < steps:
+                _write(run, model_file)
+                saved_s = time.monotonic()
+                if not console.is_terminal:
+                    print(f"{run.steps:,} of {steps:,} steps; {_latest(run)}", file=sys.stderr)
+
+        run.train(steps, after_update)
+    _write(run, model_file)
+
+
+def _write(run: "Run", model_file: Path) -> None:
+    """The zip comes first: it holds the whole run, and the other files follow from it."""
+    import pandas as pd
+
+    from cfl_agents.benchmark.files import replacing, write_csv
+    from cfl_agents.rl.curve import draw_curve
+
+    with replacing(model_file) as draft:
+        run.save(draft)
+    if run.settings.policy == "graph":
+        with replacing(model_file.with_name("weights.npz")) as draft:
+            run.model.policy.weights().save(draft)
+    if run.curve:
+        curve = pd.DataFrame(run.curve)
+        write_csv(model_file.with_name("curve.csv"), [curve])
+        with replacing(model_file.with_name("curve.png")) as draft:
+            draw_curve(curve, draft)
+
+
+def _latest(run: "Run") -> str:
+    if not run.curve:
+        return "no episode has ended yet"
+    return "training return {episode_return:.3g}, success {success:.0%}".format(**run.curve[-1])

@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,12 @@ import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from cfl_agents.agent import Agent
+from cfl_agents.rl.normalisation import Normaliser, statistics_of
+from cfl_agents.rl.players import PLAYERS
+from cfl_agents.rl.weights import GraphWeights
 from cfl_envs.core.arrays import Array, Observation
 from cfl_envs.core.errors import InputError
 
@@ -23,9 +28,16 @@ class SavedModel:
 
     policy: Any
     action_view: str | None = None
-    """The view it was trained in, if the model has an `action_view` attribute to say so."""
+    """The view it was trained in, if that is known."""
+    normaliser: Normaliser | None = None
 
-    def __call__(self, env: gym.Env[Any, Any], deterministic: bool = True) -> Agent:
+    def __call__(self, env: gym.Env[Any, Any], deterministic: bool | None = None) -> Agent:
+        """By default bits are drawn as in training, and other actions are the likeliest.
+
+        A good topology policy asks for each link in a minority of rounds, so its likeliest action is silence.
+        """
+        if deterministic is None:
+            deterministic = not isinstance(self.policy.action_space, gym.spaces.MultiBinary)
         if reason := self.misfit(env):
             raise InputError(f"the model does not fit this environment: {reason}")
         return ModelAgent(env, self, deterministic)
@@ -57,6 +69,21 @@ class SavedModel:
         return fitting[0]
 
 
+@dataclass(frozen=True, eq=False)
+class SavedGraphPolicy:
+    """A `GraphPolicy`, which plays its task at any size and in any view. Calling it builds the agent."""
+
+    weights: GraphWeights
+    action_view: str | None
+
+    def __call__(self, env: gym.Env[Any, Any], deterministic: bool = False) -> Agent:
+        player: Agent = PLAYERS[env.get_wrapper_attr("task")](env, self.weights, deterministic)
+        return player
+
+    def choose_view(self, envs: Mapping[str, gym.Env[Any, Any]], requested: str | None) -> str:
+        return next(view for view in (requested, self.action_view, *envs) if view and view in envs)
+
+
 class ModelAgent(Agent):
     """Acts as the policy predicts. A maskable policy gets the masks and a recurrent one keeps its state."""
 
@@ -81,38 +108,94 @@ class ModelAgent(Agent):
 
     def _predict(self, obs: Observation) -> Array:
         masks = {"action_masks": self._masks()} if self._masks else {}
+        obs = self.model.normaliser(obs) if self.model.normaliser else obs
         action, self._state = self.model.policy.predict(
             obs, self._state, np.array([self._state is None]), self._deterministic, **masks
         )
         return np.asarray(action)
 
 
-def load_model(source: Any) -> SavedModel:
+def save_model(model: Any, path: str | os.PathLike[str]) -> None:
+    """`model.save`, with its action view and its `VecNormalize` statistics in the zip as JSON."""
+    for name, value in _from_env(model).items():
+        setattr(model, name, value)
+    model.save(path)
+
+
+def load_model(source: Any) -> SavedModel | SavedGraphPolicy:
     """From a model, its policy, or the path of its zip, which holds a pickle and so runs code."""
-    if isinstance(source, SavedModel):
+    if isinstance(source, SavedModel | SavedGraphPolicy):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read_zip(Path(source))
-    return SavedModel(getattr(source, "policy", source), getattr(source, "action_view", None))
+        policy, data = _read_policy(Path(source))
+    else:
+        policy, data = getattr(source, "policy", source), vars(source) | _from_env(source)
+    view, normaliser = data.get("action_view"), Normaliser.of(data.get("normalisation"))
+    if "normalisation" not in data and _saw_normalised_observations(data):
+        raise InputError(
+            "the model was trained under VecNormalize and lacks its statistics: pass it with that "
+            "environment attached, or save it with cfl_agents.rl.saved.save_model"
+        )
+    if (
+        type(policy).__module__ == "cfl_agents.rl.policy"
+    ):  # a subclass may act differently, so it plays itself
+        return SavedGraphPolicy(policy.weights(), view)
+    return SavedModel(policy, view, normaliser)
 
 
-def _read_zip(path: Path) -> SavedModel:
-    """Build the policy alone: the zip does not name its algorithm, and `load` reseeds the global RNGs."""
+def read_zip(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A saved model's attributes and parameters."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    try:
-        data: Any
+    with _reading(path):
         data, parameters, _ = load_from_zip_file(path, device="cpu")
+        if not data or "policy" not in parameters:
+            raise ValueError("it holds no policy")
+    return data, parameters
+
+
+def _read_policy(path: Path) -> tuple[Any, dict[str, Any]]:
+    """Build the policy alone: the zip does not name its algorithm, and `load` reseeds the global RNGs."""
+    data, parameters = read_zip(path)
+    with _reading(path), torch.random.fork_rng(devices=[]):
         arguments = data["policy_kwargs"] | ({"use_sde": True} if data.get("use_sde") else {})
-        with torch.random.fork_rng(devices=[]):
-            policy = data["policy_class"](
-                data["observation_space"], data["action_space"], lambda _: 0.0, **arguments
-            )
+        policy = data["policy_class"](
+            data["observation_space"], data["action_space"], lambda _: 0.0, **arguments
+        )
         policy.load_state_dict(parameters["policy"])
+    return policy, data
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # unpickling can raise anything
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: cannot be loaded as a Stable-Baselines3 model ({cause})") from error
-    return SavedModel(policy, data.get("action_view"))
+
+
+def _from_env(model: Any) -> dict[str, Any]:
+    """What a live model's environment says about it."""
+    env, known = getattr(model, "env", None), {}
+    if env is None:
+        return {}
+    if hasattr(env.unwrapped, "config"):
+        known["action_view"] = env.unwrapped.config.action
+    if (normalising := unwrap_vec_normalize(env)) is not None:
+        known["normalisation"] = statistics_of(normalising)
+    return known
+
+
+def _saw_normalised_observations(data: dict[str, Any]) -> bool:
+    """Only `VecNormalize` leaves an original observation, and centring takes some values out of bounds."""
+    last = data.get("_last_obs")
+    if data.get("_last_original_obs") is None or not isinstance(last, dict):
+        return False
+    return any(
+        (last[key] < box.low).any() or (last[key] > box.high).any()
+        for key, box in data["observation_space"].items()
+    )
 
 
 def _describe(space: gym.Space[Any]) -> str:

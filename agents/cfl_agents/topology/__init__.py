@@ -27,4 +27,5 @@ AGENTS = {
         "cfl_agents.topology.power:PowerRule", "Two-nearest's links at the paper's least power (eq. 15)."
     ),
     "max-power": Listing("cfl_agents.topology.power:MaxPower", "The same links at the power cap."),
+    "ppo": Listing("cfl_agents.topology.ppo:Ppo", "Ours: a graph policy trained by PPO."),
 }

@@ -1,0 +1,154 @@
+"""A Stable-Baselines3 policy that scores links or PoIs with shared weights."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch_geometric.nn import global_mean_pool
+from torch_geometric.utils import scatter
+
+from cfl_agents.rl.graphs import Graphs, Reader
+from cfl_agents.rl.links import LinkReader
+from cfl_agents.rl.network import Operations, logits, weight_shapes
+from cfl_agents.rl.pois import DEFAULT_STOP_LENGTH, PoiReader
+from cfl_agents.rl.weights import GraphWeights
+from cfl_envs.core.arrays import Observation
+from cfl_envs.core.errors import InputError
+
+_TORCH = Operations(
+    relu=torch.relu_,
+    sum_of_ends=lambda values, ends: values.index_select(0, ends[0]) + values.index_select(0, ends[1]),
+    sum_of_edges=lambda values, ends, nodes: (
+        scatter(values, ends[0], 0, nodes) + scatter(values, ends[1], 0, nodes)
+    ),
+)
+
+
+class GraphPolicy(BasePolicy):
+    """An actor and a critic for `PPO` or `A2C` that are indifferent to how devices or PoIs are numbered.
+
+    The actor says yes or no to each link, or to each PoI, which `share_out` then gives to a UAV. No weight
+    depends on the size of the task, so `evaluate` and `load_state_dict` take a trained policy to any other.
+    It scales its own inputs: use `VecNormalize` only with `norm_obs=False`.
+
+    Args:
+        width: Of every hidden layer of the actor.
+        layers: Rounds of message passing.
+        action: The topology view, "pairs" or "nearest". It is needed only where both fit the observation.
+        stop_length: For UAVs, the flight that takes as long as one stop, over half the side of the map.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        lr_schedule: Any,
+        width: int = 24,
+        layers: int = 1,
+        action: str | None = None,
+        stop_length: float = DEFAULT_STOP_LENGTH,
+        use_sde: bool = False,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+        if use_sde:
+            raise InputError("use_sde: GraphPolicy's actions are discrete")
+        if width < 1 or layers < 1:
+            raise InputError(f"width={width}, layers={layers}: each should be at least 1")
+        if not 0 < stop_length < np.inf:
+            raise InputError(f"stop_length={stop_length}: should be above 0")
+        self._arguments = {"width": width, "layers": layers, "action": action, "stop_length": stop_length}
+        self.reader = _reader(observation_space, action_space, action, stop_length)
+        shapes = weight_shapes(self.reader, width, layers)
+        self.actor = nn.ParameterDict({name: _initial(shape) for name, shape in shapes.items()})
+        nn.init.constant_(self.actor["score_bias"], self.reader.initial_logit)
+        self.node_critic = nn.Sequential(nn.Linear(self.reader.node_features, width), nn.ReLU(inplace=True))
+        self.critic = nn.Sequential(
+            nn.Linear(width, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 1)
+        )
+        self.optimizer = optimizer_class(self.parameters(), **{"lr": lr_schedule(1)} | self.optimizer_kwargs)
+
+    def forward(self, obs: dict[str, Tensor], deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+        """Actions, values and log-probabilities."""
+        arrays = _arrays(obs)
+        if min(arrays.get(key, np.zeros(1)).min() for key in ("link_age", "visits")) < 0:
+            raise InputError("GraphPolicy needs the observations as they are: set norm_obs=False")
+        plain = self.reader.graphs(arrays)
+        graphs = self._tensors(plain)
+        scores = logits(self.actor, graphs, _TORCH)  # type: ignore[arg-type]
+        chosen = scores > 0 if deterministic else torch.rand_like(scores) < scores.sigmoid()
+        actions = torch.as_tensor(
+            self.reader.actions(arrays, plain, chosen.cpu().numpy()), device=self.device
+        )
+        return actions, self._values(graphs), _log_probability(scores, chosen.float(), graphs)
+
+    def evaluate_actions(self, obs: dict[str, Tensor], actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Values, and the log-probabilities and entropies of actions that this policy could have taken."""
+        graphs = self._tensors(self.reader.graphs(_arrays(obs)))
+        scores = logits(self.actor, graphs, _TORCH)  # type: ignore[arg-type]
+        chosen = (actions[graphs.row, graphs.entry] > 0).float()
+        entropy = -_log_probability(scores, scores.sigmoid(), graphs)
+        return self._values(graphs), _log_probability(scores, chosen, graphs), entropy
+
+    def predict_values(self, obs: dict[str, Tensor]) -> Tensor:
+        return self._values(self._tensors(self.reader.graphs(_arrays(obs))))
+
+    def weights(self) -> GraphWeights:
+        """A copy of the actor, which plays and is saved without torch."""
+        arrays = {name: value.detach().cpu().numpy().copy() for name, value in self.actor.items()}
+        return GraphWeights(self.reader.task, arrays)
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
+        return self.forward(observation, deterministic)[0]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return spaces | self._arguments | {"lr_schedule": self._dummy_schedule}
+
+    def _tensors(self, graphs: Graphs) -> Graphs:
+        device = self.device
+        return Graphs._make([*(torch.as_tensor(part, device=device) for part in graphs[:-1]), graphs.size])
+
+    def _values(self, graphs: Graphs) -> Tensor:
+        nodes = self.node_critic(graphs.x)
+        values: Tensor = self.critic(global_mean_pool(nodes.reshape(-1, graphs.size, nodes.shape[1]), None))
+        return values
+
+
+def _reader(observations: Any, actions: Any, view: str | None, stop_length: float) -> Reader:
+    keys = observations.spaces if isinstance(observations, spaces.Dict) else {}
+    if "link_gain" in keys and isinstance(actions, spaces.MultiBinary):
+        return LinkReader(view)
+    if "visits" in keys and isinstance(actions, spaces.MultiDiscrete):
+        num_uavs = len(actions.nvec) - observations["visits"].shape[0]
+        if actions.nvec[0] == num_uavs + 1:
+            return PoiReader(num_uavs, int(actions.nvec[-1]), stop_length)
+    raise InputError(
+        'the graph policy trains on topology with action="pairs" or "nearest" and on UAVs with "assign"'
+    )
+
+
+def _initial(shape: tuple[int, ...]) -> nn.Parameter:
+    """Scores start at zero, so that the first policy treats all choices alike."""
+    random = len(shape) == 2
+    return nn.Parameter(torch.randn(shape) / shape[0] ** 0.5 if random else torch.zeros(shape))
+
+
+def _arrays(obs: dict[str, Tensor]) -> Observation:
+    return {key: np.ascontiguousarray(value.cpu().numpy(), np.float32) for key, value in obs.items()}
+
+
+def _log_probability(scores: Tensor, chosen: Tensor, graphs: Graphs) -> Tensor:
+    each = -binary_cross_entropy_with_logits(scores, chosen, reduction="none")
+    total: Tensor = scatter(each, graphs.row, 0, len(graphs.x) // graphs.size)
+    return total

@@ -1,0 +1,66 @@
+"""The settings of a training run."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from cfl_envs.core.cache import content_digest
+from cfl_envs.core.config import Config
+from cfl_envs.core.errors import InputError
+
+DEFAULT_STEPS = {"topology": 2_000_000, "uav": 150_000}
+
+
+class PpoSettings(Config):
+    """Names are Stable-Baselines3's. The defaults here are topology's, and `for_task` fills in the UAVs'."""
+
+    policy: Literal["graph", "mlp", "masked"] = "graph"
+    seed: int = Field(default=0, ge=0, le=2**62)
+    num_envs: int = Field(default=64, ge=1, le=100_000)
+    n_steps: int = Field(default=100, ge=2, le=100_000)
+    batch_size: int = Field(default=800, ge=2)
+    n_epochs: int = Field(default=2, ge=1, le=1000)
+    learning_rate: float = Field(default=3e-3, gt=0, le=1)
+    """At the start. It falls linearly to 0."""
+    gamma: float = Field(default=1.0, gt=0, le=1)
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
+    clip_range: float = Field(default=0.2, gt=0, le=10)
+    ent_coef: float = Field(default=0.0, ge=0, le=10)
+    width: int = Field(default=24, ge=1, le=4096)
+    layers: int = Field(default=1, ge=1, le=32)
+
+    def for_task(self, task: str) -> "PpoSettings":
+        settings = self
+        if self.policy != "graph":
+            settings = settings.with_defaults(width=64, layers=2, learning_rate=1e-3, n_epochs=4)
+        if task == "uav":
+            settings = settings.with_defaults(
+                num_envs=32, n_steps=32, batch_size=256, n_epochs=4, gae_lambda=0.7, learning_rate=5e-3
+            )
+        rollout = settings.num_envs * settings.n_steps
+        if self.is_set("batch_size") and rollout % settings.batch_size:
+            raise InputError(
+                f"batch_size={settings.batch_size}: should divide num_envs * n_steps = {rollout}"
+            )
+        divisors = (size for size in range(min(settings.batch_size, rollout), 1, -1) if rollout % size == 0)
+        return settings.replace(batch_size=next(divisors, rollout))
+
+
+def describe_run(task: str, config: Config, settings: PpoSettings) -> dict[str, str]:
+    """Everything that must stay the same when a run is resumed, as text that is equal in every process."""
+    fields = {name: _describe(value) for name, value in config}
+    return {"task": task} | fields | {f"PPO's {name}": repr(value) for name, value in settings}
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, str | os.PathLike) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
+        with Path(value).expanduser().open("rb") as file:
+            return f"a file of digest {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+    if callable(value):
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return f"{named.__module__}:{named.__qualname__}"
+    text = repr(value)
+    return text if len(text) <= 60 else f"data of digest {content_digest(value)[:12]}"

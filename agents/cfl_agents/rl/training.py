@@ -1,0 +1,179 @@
+"""A PPO run that can be saved after any update and resumed."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
+from threadpoolctl import threadpool_limits
+
+from cfl_agents.rl.normalisation import restore_statistics
+from cfl_agents.rl.pois import stop_length
+from cfl_agents.rl.saved import read_zip, save_model
+from cfl_agents.rl.settings import PpoSettings, describe_run
+from cfl_envs.adapters.sb3 import make_sb3_vec_env
+from cfl_envs.core.arrays import require_memory
+from cfl_envs.core.errors import InputError
+
+FORMAT_VERSION = 1
+_FINAL_INFO = {
+    "success": "is_success",
+    "energy_j": "total_energy_j",
+    "time_s": "total_time_s",
+    "loss": "loss",
+}
+_PPO_ARGUMENTS = ("n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef")
+
+
+class Run:
+    """Rewards are normalised, and for a policy other than the graph policy so are observations."""
+
+    def __init__(self, task: str, fields: Mapping[str, Any], settings: PpoSettings) -> None:
+        if twice := {"num_envs", "seed", "env_id"} & fields.keys():
+            raise InputError(f"{min(twice)}: this is a setting of the run, not a config field")
+        env = make_sb3_vec_env(task, settings.num_envs, **fields)
+        self.task, self.config, self.settings = task, env.config, settings
+        self.rollout_steps = self.settings.num_envs * self.settings.n_steps
+        self.curve: list[dict[str, float]] = []
+        """Means over the training episodes that ended during each rollout."""
+        self.cpu_s, self.planned_steps = 0.0, 0
+        self._description = describe_run(self.task, self.config, self.settings)
+        numbers = sum(space.shape[0] for space in env.observation_space.values())  # type: ignore[attr-defined]
+        require_memory(16 * numbers * self.rollout_steps, f"a rollout of {self.rollout_steps:,} steps")
+        self._env = VecNormalize(
+            env, norm_obs=settings.policy != "graph", gamma=settings.gamma, clip_reward=np.inf
+        )
+        with self._seeded(0):
+            self.model = self._new_model()
+        self.model.set_logger(Logger(None, []))
+
+    @property
+    def steps(self) -> int:
+        return int(self.model.num_timesteps)
+
+    def save(self, path: Path) -> None:
+        """A model that `PPO.load` and `evaluate` read, with all that `resume` needs."""
+        self.model.training_run = {
+            "format_version": FORMAT_VERSION,
+            "settings": self._description,
+            "curve": self.curve,
+            "cpu_s": self.cpu_s,
+            "planned_steps": self.planned_steps,
+        }
+        save_model(self.model, path)
+
+    def resume(self, path: Path) -> None:
+        data, parameters = read_zip(path)
+        stored = data.get("training_run", {})
+        if stored.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{path}: was not written by this release of `cfl train ppo`")
+        before, now = stored["settings"], self._description
+        changed = [name for name in now if before.get(name) != now[name]]
+        if changed:
+            changes = "; ".join(
+                f"{name} was {before.get(name)} and is now {now[name]}"
+                for name in changed[: 1 if "task" in changed else 3]
+            )
+            raise InputError(f"{path}: cannot resume with other settings: {changes}")
+        self.model.set_parameters(parameters)
+        restore_statistics(self._env, data["normalisation"])
+        self.model.num_timesteps, self.planned_steps = data["num_timesteps"], stored["planned_steps"]
+        self.curve, self.cpu_s = stored["curve"], stored["cpu_s"]
+
+    def train(self, total_steps: int, after_update: Callable[[], None] = lambda: None) -> None:
+        """Go on until `total_steps`, rounded up to whole rollouts, counting those already taken."""
+        remaining = -(-total_steps // self.rollout_steps) * self.rollout_steps - self.steps
+        if remaining <= 0:
+            return
+        self.planned_steps = total_steps
+        with self._seeded(self.steps + 1) as rng, threadpool_limits(1):
+            self._env.seed(int(rng.integers(2**32, 2**62)))  # far from any seed that is scored
+            self.model.set_env(self._env)
+            self.model.learn(remaining, _Recorder(self, after_update), None, reset_num_timesteps=False)
+
+    def _new_model(self) -> Any:
+        settings, algorithm = self.settings, PPO
+        policy: Any = "MultiInputPolicy"
+        arguments: dict[str, Any] = {"net_arch": [settings.width] * settings.layers}
+        if settings.policy == "graph":
+            from cfl_agents.rl.policy import GraphPolicy
+
+            policy, arguments = GraphPolicy, {"width": settings.width, "layers": settings.layers}
+            arguments |= (
+                {"stop_length": stop_length(self.config)}
+                if self.task == "uav"
+                else {"action": self.config.action}
+            )
+        elif settings.policy == "masked":
+            algorithm = _maskable_ppo(self.config.action)
+        return algorithm(
+            policy,
+            self._env,
+            LinearSchedule(settings.learning_rate, 0.0, 1.0),
+            policy_kwargs=arguments,
+            device="cpu",
+            **{name: getattr(settings, name) for name in _PPO_ARGUMENTS},
+        )
+
+    @contextmanager
+    def _seeded(self, stage: int) -> Iterator[np.random.Generator]:
+        """Stable-Baselines3 draws from the global generators, so they are seeded and then put back."""
+        rng = np.random.default_rng([self.settings.seed, stage])
+        numpy_state = np.random.get_state()  # noqa: NPY002
+        with torch.random.fork_rng(devices=[]):
+            try:
+                torch.default_generator.manual_seed(int(rng.integers(2**63)))
+                np.random.seed(rng.integers(2**32))  # noqa: NPY002
+                yield rng
+            finally:
+                np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def _maskable_ppo(view: str) -> Any:
+    if view in ("power", "scores"):
+        raise InputError(f"action={view!r} is continuous, and masks need a discrete view")
+    try:
+        from sb3_contrib import MaskablePPO
+    except ImportError:
+        raise InputError("the masked policy needs sb3-contrib: install cfl-envs[masks]") from None
+    return MaskablePPO
+
+
+class _Recorder(BaseCallback):
+    """Adds to the run's curve, and reports each finished update."""
+
+    def __init__(self, run: Run, after_update: Callable[[], None]) -> None:
+        super().__init__()
+        self._run, self._after_update = run, after_update
+        self._ended: list[dict[str, Any]] = []
+        self._first_step, self._cpu_origin_s = run.steps, time.process_time() - run.cpu_s
+
+    def _on_step(self) -> bool:
+        self._ended += [self.locals["infos"][row] for row in self.locals["dones"].nonzero()[0]]
+        return True
+
+    def _on_rollout_start(self) -> None:
+        run, ended = self._run, self._ended
+        if run.steps == self._first_step:
+            return
+        run.cpu_s = time.process_time() - self._cpu_origin_s
+        if ended:
+            row = {"steps": run.steps, "cpu_s": round(run.cpu_s, 2), "episodes": len(ended)}
+            row["episode_return"] = float(np.mean([info["episode"]["r"] for info in ended]))
+            reported = {name: key for name, key in _FINAL_INFO.items() if key in ended[0]}
+            run.curve.append(
+                row | {name: float(np.mean([info[key] for info in ended])) for name, key in reported.items()}
+            )
+            ended.clear()
+        self._after_update()
+
+    def _on_training_end(self) -> None:
+        self._on_rollout_start()
