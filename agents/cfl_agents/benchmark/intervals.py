@@ -10,6 +10,8 @@ from scipy.special import betaincinv, stdtrit
 from cfl_envs.core.arrays import Floats
 
 _TAIL = 0.025
+_SKEW_ALLOWANCE = 1.5
+"""The samples whose interval misses are those that missed the tail, and so understate the skewness."""
 
 
 class Estimate(NamedTuple):
@@ -38,6 +40,14 @@ def ratio_interval(numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
     return Estimate(ratio, ratio * math.exp(-below), ratio * math.exp(above))
 
 
+def ratio_of_ratios(*samples: Floats) -> Estimate:
+    """(a / b) / (c / d) for the means of four paired, positive samples."""
+    a, b, c, d = (values / values.mean() for values in samples)
+    ratio = float(samples[0].mean() / samples[1].mean() / (samples[2].mean() / samples[3].mean()))
+    below, above = _margins(a - b - c + d)
+    return Estimate(ratio, ratio * math.exp(-below), ratio * math.exp(above))
+
+
 def success_interval(successes: int, trials: int) -> Estimate:
     """Clopper and Pearson's exact interval, which covers at least 95% at every rate, 0 and 1 included."""
     failures = trials - successes
@@ -49,9 +59,9 @@ def success_interval(successes: int, trials: int) -> Estimate:
 def _margins(values: Floats) -> tuple[float, float]:
     """How far the true mean may lie below and above the sample's.
 
-    Student's interval falls short on the side of a long tail, so that side is widened by Hall's (1992)
-    transformation, g(s) = s + k s^2 / 3 + k^2 s^3 / 27 + k / (6 n), which removes the skewness k from
-    s = (mean - true mean) / sd. The other side is never narrowed: a small sample's k is too noisy for that.
+    Student's interval falls short on the side of a long tail, so that side is widened by the Cornish-Fisher
+    term for the skewness k: k (2 t^2 + 1) / (6 n) standard deviations. The other side is never narrowed,
+    because a small sample's k is too noisy for that.
     """
     count = len(values)
     if count < 2:
@@ -59,11 +69,9 @@ def _margins(values: Floats) -> tuple[float, float]:
     if values.min() == values.max():
         return 0.0, 0.0
     deviation = float(values.std(ddof=1))
-    below = above = student = float(stdtrit(count - 1, 1 - _TAIL)) / math.sqrt(count)
+    t = float(stdtrit(count - 1, 1 - _TAIL))
     cubes = float(np.sum(((values - values.mean()) / deviation) ** 3))
-    skewness = cubes * count / ((count - 1) * (count - 2)) if count > 2 else 0.0  # adjusted for small n
-    if abs(skewness) > 1e-6:
-        shift = skewness / (6 * count)
-        below = max(student, 3 / skewness * (math.cbrt(1 + skewness * (student - shift)) - 1))
-        above = max(student, -3 / skewness * (math.cbrt(1 - skewness * (student + shift)) - 1))
-    return below * deviation, above * deviation
+    skewness = cubes * count / ((count - 1) * (count - 2)) if count > 2 else 0.0
+    student = t / math.sqrt(count) * deviation
+    widening = _SKEW_ALLOWANCE * skewness * (2 * t**2 + 1) / (6 * count) * deviation
+    return student + max(-widening, 0), student + max(widening, 0)
