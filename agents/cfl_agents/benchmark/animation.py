@@ -83,17 +83,15 @@ def check_output(path: Path, seconds: int) -> None:
         raise InputError(f"{path}: the name should end in .gif, or in .png for the last frame alone")
 
 
-def write_gif(
-    path: Path, frame_at: Callable[[float], Image.Image], seconds: int, fps: int = _GIF_FPS
-) -> None:
+def write_gif(path: Path, frame_at: Callable[[float], Image.Image], seconds: int) -> None:
     """Write the frames of progress 0 to 1, and hold the last."""
     palette = _palette([frame_at(progress) for progress in (0.1, 0.4, 0.7, 1.0)])
-    count = seconds * fps
+    count = seconds * _GIF_FPS
     frames = (
         frame_at(step / count).quantize(palette=palette, dither=Image.Dither.NONE)
         for step in range(count + 1)
     )
-    durations_ms = [1000 // fps] * count + [_LAST_FRAME_MS]
+    durations_ms = [1000 // _GIF_FPS] * count + [_LAST_FRAME_MS]
     with replacing(path) as draft:
         next(frames).save(draft, "GIF", save_all=True, append_images=frames, duration=durations_ms, loop=0)
 

@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cfl_agents.benchmark.files import replacing
+from cfl_agents.benchmark.intervals import Estimate
 from cfl_agents.benchmark.results import describe_settings
 from cfl_agents.benchmark.rules import REQUIRED_SUCCESS
 from cfl_agents.benchmark.tables import DETAIL, FIGURES, HEADLINE, Column, marked_name
@@ -69,6 +70,13 @@ class Chart:
             axes.set_xticks(ticks)
         axes.set(xlabel=x, ylabel=column.title)
 
+    def band(self, axes: Axes, label: str, x: Any, estimates: Sequence[Estimate]) -> None:
+        """A curve with its intervals shaded."""
+        mean, low, high = zip(*estimates, strict=True)
+        style = self.style(label)
+        axes.plot(x, mean, linewidth=1.2, markersize=4, markevery=1 + len(mean) // 12, **style)
+        axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+
     def rank(self, axes: Axes, rows: pd.DataFrame, column: Column) -> None:
         """One figure of the summary, with a line of the chart for each agent."""
         logarithmic = self._scale(axes, "x", rows, column)
@@ -116,10 +124,14 @@ class Chart:
 
 
 @contextmanager
-def chart(stem: Path, panels: int = 1, columns: int = 3, **layout: Any) -> Iterator[Chart]:
-    """A chart that is saved as PNG and PDF, whatever the user's Matplotlib settings are."""
+def chart(
+    stem: Path, panels: int = 1, columns: int = 3, agents: Sequence[str] = (), **layout: Any
+) -> Iterator[Chart]:
+    """A chart that is saved as PNG and PDF. Naming `agents` gives them the same styles in every chart."""
     with matplotlib.style.context(["default", _STYLE | {"pdf.fonttype": 42}]):
         drawing = Chart(panels, columns, **layout)
+        for agent in agents:
+            drawing.style(agent)
         yield drawing
         drawing.save(stem)
 
@@ -142,6 +154,7 @@ def plain(value: object) -> str:
 def draw_summary(summary: pd.DataFrame, task: str, grid: Mapping[str, Sequence[Any]], folder: Path) -> None:
     """A figure for each score, against the grid's first field that varies, with a panel for the others."""
     varied = [name for name, values in grid.items() if len(values) > 1]
+    agents = list(summary.apply(marked_name, axis=1).unique())
     columns = {column.name: column for column in HEADLINE[task] + DETAIL[task]}
     for column in (columns[name] for name in FIGURES if summary[name].notna().any()):
         known = summary[summary[column.name].notna()]
@@ -154,7 +167,9 @@ def draw_summary(summary: pd.DataFrame, task: str, grid: Mapping[str, Sequence[A
         for start in range(0, len(panels), _PANELS_PER_PAGE):
             page = panels[start : start + _PANELS_PER_PAGE]
             suffix = f"-page{start // _PANELS_PER_PAGE + 1}" if start else ""
-            with chart(folder / (column.name + suffix), len(page), 2 if len(page) == 4 else 3) as drawing:
+            with chart(
+                folder / (column.name + suffix), len(page), 2 if len(page) == 4 else 3, agents
+            ) as drawing:
                 for axes, (values, rows) in zip(drawing.axes, page, strict=True):
                     drawing.plot(axes, rows, x, column, grid[x])
                     title = describe_settings(dict(zip(others, values, strict=True)))

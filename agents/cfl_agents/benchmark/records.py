@@ -34,11 +34,14 @@ class Records:
 
     def __repr__(self) -> str:
         episode = self.episode
-        loss = "" if math.isnan(episode.loss) else f", loss {episode.loss:.3g}"
-        return (
-            f"{self.agent}, seed {episode.seed}: {'target met' if episode.success else 'TARGET MISSED'} "
-            f"after {episode.steps} rounds, {episode.time_s:,.5g} s, {episode.energy_j:.3g} J{loss}"
-        )
+        loss = "" if math.isnan(episode.loss) else f", loss {episode.loss:.3f}"
+        verdict = "target met" if episode.success else "TARGET MISSED"
+        costs = f"{episode.steps} rounds, {_readable(episode.time_s)} s, {_readable(episode.energy_j)} J"
+        return f"{self.agent}, seed {episode.seed}: {verdict} after {costs}{loss}"
+
+
+def _readable(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def record_episode(

@@ -27,7 +27,7 @@ class Column(NamedTuple):
 SUCCESS = Column("success", "success (%)", 100)
 LOSS = Column("loss", "final loss")
 ACCURACY = Column("accuracy", "accuracy (%)", 100)
-_RETURN = Column("episode_return", "return")
+RETURN = Column("episode_return", "return")
 
 HEADLINE = {
     "topology": (
@@ -42,11 +42,11 @@ HEADLINE = {
     ),
 }
 DETAIL = {
-    "topology": (_RETURN, Column("time_s", "air time (s)"), LOSS, ACCURACY),
+    "topology": (RETURN, Column("time_s", "air time (s)"), LOSS, ACCURACY),
     "uav": (
         Column("energy_j", "energy (MJ)", 1e-6),
         Column("energy_ratio", f"energy / {RULES['uav'].baseline}"),
-        _RETURN,
+        RETURN,
         LOSS,
     ),
 }

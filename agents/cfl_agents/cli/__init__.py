@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from cfl_agents.cli import benchmark, studies, train
+from cfl_agents.cli import benchmark, render, studies, train
 
 app = typer.Typer(
     name="cfl",
@@ -19,6 +19,9 @@ app.command()(benchmark.benchmark)
 app.command()(benchmark.agents)
 app.add_typer(train.app, name="train")
 app.command()(studies.sweep)
+app.command()(studies.reproduce)
+app.command()(studies.leaderboard)
+app.command()(render.render)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

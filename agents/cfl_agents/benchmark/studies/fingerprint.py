@@ -21,6 +21,7 @@ import gymnasium as gym
 import numpy as np
 
 from cfl_envs.core.cache import content_digest
+from cfl_envs.data import files
 
 _SCALARS = (type(None), bool, int, float, complex, bytes, np.generic, type(...))
 _WEIGHT_SUFFIXES = (
@@ -201,8 +202,7 @@ class Fingerprint:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return files.file_digest(path, max_bytes=sys.maxsize)
 
 
 def _is_installed(origin: str | None) -> bool:

@@ -1,0 +1,1 @@
+"""The studies that ship with the package: both papers, and the leaderboard."""

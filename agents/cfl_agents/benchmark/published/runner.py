@@ -1,0 +1,33 @@
+"""Running a set of studies that share a folder."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cfl_agents.benchmark.studies.results import StudyResults
+from cfl_agents.benchmark.studies.run import run_study
+
+FIRST_PILOT_SEED = 10_000
+"""Reported figures use seeds from 0; whatever is chosen by trial uses seeds from here."""
+
+
+class StudyFailed(RuntimeError):
+    """An agent raised an error, so a report would have a hole."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    folder: Path
+    jobs: int = 1
+    scheduler: str | None = None
+
+    def run(self, name: str, **study: Any) -> StudyResults:
+        """Run or resume the study with these keys in the subfolder `name`."""
+        print(f"study {name}", file=sys.stderr)
+        results = run_study(
+            study, self.folder / name, jobs=self.jobs, scheduler=self.scheduler, figures=False, progress=True
+        )
+        if results.failures:
+            raise StudyFailed(f"{results.folder}: {results.failures[0]}")
+        return results

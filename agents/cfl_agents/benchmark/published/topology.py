@@ -1,0 +1,151 @@
+"""Figs. 3 and 4 of Yang, Wang, Chen, Brinton and Yin (GLOBECOM 2023), and the claims made of them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cfl_agents.benchmark import tables
+from cfl_agents.benchmark.figures import chart, use_log_scale
+from cfl_agents.benchmark.intervals import Estimate, mean_interval, ratio_interval, ratio_of_ratios
+from cfl_agents.benchmark.published.claims import Claim, Finding, above, below, by_seed
+from cfl_agents.benchmark.published.runner import Runner
+from cfl_agents.benchmark.rules import REQUIRED_SUCCESS
+from cfl_agents.benchmark.studies.results import StudyResults
+from cfl_agents.benchmark.summary import estimate_of
+
+_BASELINE, _CONTROL = "two-nearest", "random-scores"
+_AGENTS = (_BASELINE, "gnn", "oracle", _CONTROL)
+_TRAINED_AT = 8
+_PUBLISHED_SAVING = 46.0
+_SIMILAR = 1.25
+"""The paper says "similar" and gives no figure. This allows a quarter more energy."""
+
+
+def reproduce(runner: Runner, quick: bool) -> str:
+    """Run the studies, draw the figures, and return the report."""
+    sizes = [6, 8, 10] if quick else [6, 8, 10, 12]
+    common = {"task": "topology", "agents": _AGENTS, "episodes": 20 if quick else 100}
+    devices = runner.run("devices", grid={"num_devices": sizes}, **common)
+    rounds = runner.run("rounds", set={"eval_every": 10 if quick else 5}, curves=True, **common)
+    _draw_energy(devices, runner.folder / "topology-energy")
+    _draw_loss(rounds.curves, runner.folder / "topology-loss")
+    columns = (*tables.HEADLINE["topology"], tables.LOSS)
+    return "\n\n".join(
+        [
+            f"{len(devices.seeds)} episodes a row. The GNN was trained at {_TRAINED_AT} devices.",
+            tables.as_markdown(tables.cells(devices.summary, columns, keys=["num_devices"])),
+            *map(str, [*_energy_claims(devices), *_loss_claims(rounds.curves)]),
+        ]
+    )
+
+
+def _energy_claims(study: StudyResults) -> list[Claim]:
+    sizes = study.grid["num_devices"]
+    fewest, most = sizes[0], sizes[-1]
+
+    def energy(agent: str, size: int) -> np.ndarray:
+        return by_seed(study.episodes, "energy_j", agent=agent, num_devices=size)
+
+    def saving(agent: str, reference: str, size: int) -> Estimate:
+        ratio = ratio_interval(energy(agent, size), energy(reference, size))
+        return Estimate(100 * (1 - ratio.value), 100 * (1 - ratio.high), 100 * (1 - ratio.low))
+
+    best = max(sizes, key=lambda size: saving("gnn", _BASELINE, size).value)
+    best_saving = saving("gnn", _BASELINE, best)
+    row = study.summary.set_index(["num_devices", "agent"]).loc[best, "gnn"]
+    success = Estimate(*(100 * part for part in estimate_of(row, "success")))
+    gaps = {size: (energy("gnn", size), energy("oracle", size)) for size in sizes}
+    drifts = {size: ratio_of_ratios(*gaps[size], *gaps[_TRAINED_AT]) for size in (fewest, most)}
+    per_device = ratio_interval(energy("gnn", most) / most, energy("gnn", fewest) / fewest)
+    return [
+        Claim(
+            f"The GNN uses up to {_PUBLISHED_SAVING:g}% less energy than two-nearest, within the target.",
+            [
+                Finding(
+                    f"largest saving (%), at {best} devices",
+                    best_saving,
+                    f"reaches {_PUBLISHED_SAVING:g}",
+                    best_saving.high >= _PUBLISHED_SAVING and best_saving.low > 0,
+                ),
+                Finding(
+                    "episodes that meet the target there (%)",
+                    success,
+                    f"at least {100 * REQUIRED_SUCCESS:g}",
+                    success.value >= 100 * REQUIRED_SUCCESS,
+                ),
+            ],
+        ),
+        Claim(
+            "The saving comes from the GNN's choice of neighbours.",
+            [
+                above(f"saving (%) over the random-scores control, {size} devices", found, 0)
+                for size in sizes
+                for found in [saving("gnn", _CONTROL, size)]
+            ],
+        ),
+        Claim(
+            "The GNN's energy is similar to the optimum's.",
+            [below(f"gnn / oracle, {size} devices", ratio_interval(*gaps[size]), _SIMILAR) for size in sizes],
+        ),
+        Claim(
+            "The gap to the optimum does not change with the number of devices.",
+            [
+                Finding(f"gnn / oracle at {size}, over that at {_TRAINED_AT}", drift, "includes 1", covers)
+                for size, drift in drifts.items()
+                for covers in [drift.low <= 1 <= drift.high]
+            ],
+        ),
+        Claim(
+            "Energy per device falls as devices are added.",
+            [below(f"gnn's energy per device at {most}, over that at {fewest}", per_device, 1)],
+        ),
+    ]
+
+
+def _loss_claims(curves: pd.DataFrame) -> list[Claim]:
+    steps = sorted(curves["step"].unique())
+
+    def loss(agent: str, step: int) -> np.ndarray:
+        return by_seed(curves, "loss", agent=agent, step=step)
+
+    ratios = {step: ratio_interval(loss("gnn", step), loss(_BASELINE, step)) for step in steps}
+    best = min(steps[:-1], key=lambda step: ratios[step].value)
+    fall = ratio_interval(loss("gnn", steps[-1]), loss("gnn", steps[0]))
+    return [
+        Claim(
+            "The loss falls as training goes on.",
+            [below(f"gnn's loss at round {steps[-1]}, over that at round {steps[0]}", fall, 1)],
+        ),
+        Claim(
+            "The GNN's loss is up to 2% lower than two-nearest's.",
+            [
+                below(f"gnn / two-nearest, last round ({steps[-1]})", ratios[steps[-1]], 1),
+                below(f"gnn / two-nearest, its best earlier round ({best})", ratios[best], 1),
+            ],
+        ),
+    ]
+
+
+def _draw_energy(study: StudyResults, stem: Path) -> None:
+    rows = study.summary.copy()
+    rows[["energy_j", "energy_j_low", "energy_j_high"]] /= rows[["num_devices"]].to_numpy()
+    columns = tables.Column("energy_j", "energy per device (mJ)", 1e3), tables.SUCCESS
+    with chart(stem, len(columns), agents=_AGENTS) as drawing:
+        for axes, column in zip(drawing.axes, columns, strict=True):
+            drawing.plot(axes, rows, "num_devices", column, study.grid["num_devices"])
+            axes.set(xlabel="devices", ylim=(0, None))
+
+
+def _draw_loss(curves: pd.DataFrame, stem: Path) -> None:
+    with chart(stem, 2, agents=_AGENTS) as drawing:
+        absolute, relative = drawing.axes
+        steps = sorted(curves["step"].unique())
+        base = [by_seed(curves, "loss", agent=_BASELINE, step=step) for step in steps]
+        for agent in _AGENTS:
+            losses = [by_seed(curves, "loss", agent=agent, step=step) for step in steps]
+            drawing.band(absolute, agent, steps, [mean_interval(each, least=0) for each in losses])
+            drawing.band(relative, agent, steps, list(map(ratio_interval, losses, base)))
+        use_log_scale(absolute, "y", (1, 1.5, 2, 3, 4, 6, 8))
+        absolute.set(xlabel="round", ylabel="held-out loss")
+        relative.set(xlabel="round", ylabel=f"loss / {_BASELINE}'s")

@@ -1,0 +1,106 @@
+"""What scoring costs beyond the episodes themselves. The `--jobs` row needs two idle cores."""
+
+import os
+import sys
+import tempfile
+import time
+from functools import partial
+
+import gymnasium as gym
+import psutil
+
+from benchmarks.timing import print_table, side_by_side
+from cfl_agents import evaluate, make_agent, run_study
+
+CHEAP = {"preset": "radio", "rounds": 20}
+STUDY_EPISODES = 100_000
+
+
+def bare_loop(env_id, name, fields, episodes):
+    env = gym.make(f"cfl_envs:{env_id}", **fields)
+    agent = make_agent(name, env)
+    for seed in range(episodes):
+        obs, _ = env.reset(seed=seed)
+        agent.reset(seed=seed)
+        done = False
+        while not done:
+            obs, _, done, _, _ = env.step(agent.act(obs))
+
+
+def evaluate_overhead():
+    rows = []
+    for env_id, name, fields, episodes in [
+        ("CFLTopology-v0", "two-nearest", {}, 30),
+        ("CFLTopology-v0", "two-nearest", CHEAP, 1000),
+        ("UAVCollection-v0", "random", {}, 10),
+    ]:
+        runs = {
+            "bare": partial(bare_loop, env_id, name, fields, episodes),
+            "evaluate": partial(evaluate, env_id, [name], episodes=episodes, env_kwargs=fields),
+        }
+        times_s = side_by_side(runs, repeats=5)
+        rows.append([env_id, fields or "defaults", episodes, f"{times_s['evaluate'] / times_s['bare']:.2f}"])
+    print_table("CPU time of `evaluate`", ["task", "fields", "episodes", "/ a bare loop"], rows)
+
+
+def two_jobs():
+    rows = []
+    for task, agents, episodes in [("topology", ["mst"], 500), ("uav", ["fedatc"], 200)]:
+        evaluate(task, agents, episodes=1)
+        wall_s, cpu_s, results = [], [], []
+        for jobs in (1, 2):
+            start_s, start_cpu_s = time.perf_counter(), sum(os.times()[:4])
+            results.append(
+                evaluate(task, agents, episodes=episodes, jobs=jobs).episodes.drop(columns="decision_s")
+            )
+            wall_s.append(time.perf_counter() - start_s)
+            cpu_s.append(sum(os.times()[:4]) - start_cpu_s)
+        ratios = f"{wall_s[0] / wall_s[1]:.2f}", f"{cpu_s[1] / cpu_s[0]:.2f}"
+        rows.append([task, len(results[0]), *ratios, results[0].equals(results[1])])
+    print_table("Two jobs against one", ["task", "episodes", "speed-up", "CPU time", "same rows"], rows)
+
+
+def study_overhead():
+    """The bare loop runs half before the study and half after it, so that a drifting clock rate cancels."""
+    study = {"task": "topology", "agents": ["two-nearest"], "set": CHEAP}
+    half = partial(bare_loop, "CFLTopology-v0", "two-nearest", CHEAP, STUDY_EPISODES // 2)
+    memory_mb = {}
+    with tempfile.TemporaryDirectory() as folder:
+        run_study(study | {"episodes": STUDY_EPISODES // 20}, f"{folder}/small")
+        memory_mb["small"] = _peak_memory_mb()
+        times_s = []
+        for run in (half, partial(run_study, study | {"episodes": STUDY_EPISODES}, f"{folder}/large"), half):
+            start_s = time.process_time()
+            run()
+            times_s.append(time.process_time() - start_s)
+        memory_mb["large"] = _peak_memory_mb()
+    bare_s = times_s[0] + times_s[2]
+    print_table(
+        f"A study of {STUDY_EPISODES:,} cheap episodes, with its tables and figures",
+        ["ms an episode", "CPU time / a bare loop", "peak memory / a study a twentieth the size"],
+        [
+            [
+                f"{1e3 * bare_s / STUDY_EPISODES:.2f}",
+                f"{times_s[1] / bare_s:.2f}",
+                f"{memory_mb['large'] / memory_mb['small']:.2f}",
+            ]
+        ],
+    )
+
+
+def _peak_memory_mb():
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def main():
+    study_overhead()
+    evaluate_overhead()
+    two_jobs()
+
+
+if __name__ == "__main__":
+    main()
