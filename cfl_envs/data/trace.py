@@ -3,7 +3,8 @@
 import re
 import reprlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,11 @@ class Trace:
     @property
     def num_nodes(self) -> int:
         return len(self.node_ids)
+
+    @cached_property
+    def end_s(self) -> float:
+        """The time of the last waypoint."""
+        return float(self._legs[np.isfinite(self._keys.imag) & ~np.isnan(self._legs[:, 1]), 0].max())
 
     def positions_at(self, time_s: ArrayLike, nodes: ArrayLike | None = None) -> Floats:
         """Positions [m]: (N, 2) for one time and (T, N, 2) for T times, with NaN for an absent node.
@@ -84,7 +90,8 @@ class Trace:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(vars(self).values())  # through __init__, which locks the arrays again
+        """Through `__init__`, which locks the arrays again."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
 
 def build_trace(

@@ -35,7 +35,7 @@ def dbm_to_w(power_dbm: Any) -> Any:
 
 @formula
 def path_gain(distance_m: Any, radio: Radio) -> Any:
-    """h = (c / (4 pi f))^2 r^-n: free space at 1 m, which is also the least distance, and exponent n beyond."""
+    """h = (c / (4 pi f))^2 r^-n: free space at 1 m, which is also the least distance, exponent n beyond."""
     at_one_metre = (SPEED_OF_LIGHT_MPS / (4 * np.pi * radio.carrier_hz)) ** 2
     distance_m = np.maximum(distance_m, MIN_DISTANCE_M)
     if radio.path_loss_exponent == 2:  # a general power costs ten times as much

@@ -17,7 +17,7 @@ _QUIETEST = 1e-6  # the least entry that is still a transmission
 
 
 class View:
-    """Entry e of the action, of `link_gain` and of `link_age` is about `senders[e]` and `receivers(obs)[e]`."""
+    """Entry e of the action, `link_gain` and `link_age` is about `senders[e]` and `receivers(obs)[e]`."""
 
     sets_power = False
 

@@ -1,7 +1,7 @@
 """The radio side of a batch of episodes: gains, transmissions and their cost. No learning happens here."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,8 +83,7 @@ class Network:
 
     def finish_round(self, rows: Ints, exchange: Exchange) -> None:
         """Record the exchange and move the devices."""
-        _record(self.state, rows, exchange)
-        self.update_channel(rows)
+        _finish_round(self.state, rows, *exchange[:4], exchange.components, *self._channel)
 
 
 @compiled
@@ -186,16 +185,26 @@ def _transmit(
 
 
 @compiled
-def _record(state: TopologyState, rows: Ints, exchange: Exchange) -> None:
+def _finish_round(
+    state: TopologyState,
+    rows: Ints,
+    power_w: Floats,
+    latency_s: Floats,
+    exchanged: Bools,
+    energy_j: Floats,
+    components: Ints,
+    *channel: Any,
+) -> None:
     size = state.gain.shape[1]
     for index, row in enumerate(rows):
         state.rounds_done[row] += 1
-        state.total_energy_j[row] += exchange.energy_j[index]
-        state.always_connected[row] &= exchange.components[index] <= 1
+        state.total_energy_j[row] += energy_j[index]
+        state.always_connected[row] &= components[index] <= 1
         for one in range(size):
             for other in range(size):
-                state.power_w[row, one, other] = exchange.power_w[index, one, other]
-                state.latency_s[row, one, other] = exchange.link_latency_s[index, one, other]
-                state.exchanged[row, one, other] = exchange.exchanged[index, one, other]
-                if exchange.exchanged[index, one, other]:
+                state.power_w[row, one, other] = power_w[index, one, other]
+                state.latency_s[row, one, other] = latency_s[index, one, other]
+                state.exchanged[row, one, other] = exchanged[index, one, other]
+                if exchanged[index, one, other]:
                     state.exchange_round[row, one, other] = state.rounds_done[row]
+    _update_channel(state, rows, *channel)

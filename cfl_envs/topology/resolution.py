@@ -81,9 +81,9 @@ def _fit_world(config: TopologyConfig) -> TopologyConfig:
             raise InputError("sites: a trace already says where the devices start, so give only one of them")
         first_s, last_s = trace.moving_span_s
         if config.trace_start_s is not None:
-            if config.trace_start_s >= last_s:
+            if config.trace_start_s >= trace.end_s:
                 raise InputError(
-                    f"trace_start_s={config.trace_start_s:g}: nothing in the trace moves after {last_s:g} s"
+                    f"trace_start_s={config.trace_start_s:g}: the trace ends at {trace.end_s:g} s"
                 )
             first_s = config.trace_start_s
         if last_s > first_s:

@@ -78,7 +78,7 @@ class Scenario:
         start_s = config.trace_start_s
         if start_s is None:
             start_s = first_s + rng.random() * max(0.0, last_s - first_s - offsets_s[-1])
-        times_s = np.minimum(start_s + offsets_s, last_s)  # devices stay where the trace leaves them
+        times_s = np.minimum(start_s + offsets_s, self._trace.end_s)  # devices stay where it leaves them
         path_m: Floats = self._trace.positions_at(times_s, nodes) - self._trace.bounds_m.mean(0)
         return path_m
 

@@ -12,7 +12,7 @@ class TopologyState(NamedTuple):
     path_m: Floats
     """Positions in every round, (N, T + 1, M, 2), drawn at reset. NaN where a device is absent."""
     drawn_gain: Floats
-    """Gains drawn at reset: a user's channel (N, T + 1, M, M), shadowing (N, 1, M, M) or none (N, 0, M, M)."""
+    """Drawn at reset: a user's channel (N, T + 1, M, M), shadowing (N, 1, M, M) or none (N, 0, M, M)."""
     fading_key: Keys
     rounds_done: Ints
     gain: Floats

@@ -55,19 +55,19 @@ def calibrated_target(config: TopologyConfig, is_preset: bool) -> float:
     noise = 2 * full.std(ddof=1)
     if guess - full.mean() <= noise:
         raise InputError(
-            f"the model does not learn here: with every link the loss ends at {full.mean():.3g}, and guessing "
-            f"gives {guess:.3g}; change learning_rate, rounds or model, or set loss_target"
+            f"the model does not learn here: with every link the loss ends at {full.mean():.3g}, and "
+            f"guessing gives {guess:.3g}; change learning_rate, rounds or model, or set loss_target"
         )
     if gap <= noise or np.mean(silent <= target) > 0.05:
         raise InputError(
-            f"communication buys nothing beyond seed noise here: the loss ends at {full.mean():.3g} with every link "
-            f"and {silent.mean():.3g} with none; set loss_target, or use a more skewed partition"
+            f"communication buys nothing beyond seed noise here: the loss ends at {full.mean():.3g} with "
+            f"every link and {silent.mean():.3g} with none; set loss_target, or use a more skewed partition"
         )
     return target
 
 
 def _presence(config: TopologyConfig) -> Bools | None:
-    """Who is there in each round of each trial, or None if all always are. No link reaches an absent device."""
+    """Who is there in each round of each trial, or None if all always are."""
     if not config.devices_may_be_absent:
         return None
     scenario = Scenario(config)

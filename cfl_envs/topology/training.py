@@ -20,7 +20,7 @@ from cfl_envs.topology.config import TopologyConfig
 
 # A link's weight is 1 / (scale * the larger degree + offset).
 _MIXING_RULES = {"paper": (1.0, 0.0), "metropolis": (1.0, 1.0), "lazy": (2.0, 0.0)}
-_CACHE_BYTES = 2**21
+_CACHE_BYTES = 2**19
 
 
 class Problem:
@@ -78,14 +78,16 @@ class Training:
 
     def play_round(self, rows: Ints, rounds_done: Ints, exchanged: Bools) -> Floats:
         """Train, then mix over the links `exchanged` (n, M, M). Returns the minibatch losses, (n, M)."""
-        weights, losses = self._weights(exchanged), np.empty(exchanged.shape[:2])
-        for first in range(0, len(rows), self._envs_at_once):  # mix the models while they are in cache
-            part = slice(first, first + self._envs_at_once)
-            which, samples, labels, seeds = self.minibatches(rows[part], rounds_done[part])
-            loss = self.learner.train(self.models, which, samples, labels, self.config.learning_rate, seeds)
-            losses[part] = loss.reshape(-1, losses.shape[1])
-            mix_models(self.models, rows[part], weights[part])
-        return losses
+        return self._train_and_mix(rows, rounds_done, self._weights(exchanged))
+
+    def _train_and_mix(self, rows: Ints, rounds_done: Ints, weights: Floats) -> Floats:
+        if len(rows) > self._envs_at_once:  # few enough that the models are still in cache when they mix
+            halves = slice(len(rows) // 2), slice(len(rows) // 2, None)
+            return np.concatenate([self._train_and_mix(rows[h], rounds_done[h], weights[h]) for h in halves])
+        which, samples, labels, seeds = self.minibatches(rows, rounds_done)
+        losses = self.learner.train(self.models, which, samples, labels, self.config.learning_rate, seeds)
+        mix_models(self.models, rows, weights)
+        return losses.reshape(weights.shape[:2])
 
     def evaluate(self, rows: Ints) -> tuple[Floats, Floats]:
         """Each row's mean held-out loss and accuracy over its devices."""
@@ -123,9 +125,7 @@ class Training:
         if not np.allclose(weights.sum(2), 1, rtol=0, atol=1e-6):
             raise InputError("mixing: each row of the weights should add up to 1")
         if weights[~exchanged & ~np.eye(exchanged.shape[1], dtype=np.bool_)].any():
-            raise InputError(
-                "mixing gave weight to a model that was not received: only links and the diagonal may have any"
-            )
+            raise InputError("mixing gave weight to a model that was not received")
         return weights
 
 

@@ -1,9 +1,13 @@
 """Rules of one line."""
 
+from typing import Any
+
+import gymnasium as gym
 import numpy as np
 
 from cfl_agents.topology.selector import LinkSelector
 from cfl_envs.core.arrays import Bools, Observation
+from cfl_envs.core.errors import InputError
 from cfl_envs.physics.graphs import nearest_links
 
 
@@ -30,6 +34,11 @@ class Random(LinkSelector):
 
 class TwoNearest(LinkSelector):
     """Link two devices if either is among the other's two nearest."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        if self.config.action == "nearest" and self.config.k_nearest < min(2, self.config.num_devices - 1):
+            raise InputError('two-nearest needs k_nearest=2 or more in the "nearest" view')
 
     def links(self, obs: Observation) -> Bools:
         return nearest_links(self.view.positions(obs), 2)
