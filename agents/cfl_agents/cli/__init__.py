@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from cfl_agents.cli import benchmark, render, studies, train
+from cfl_agents.cli import benchmark, data, render, studies, train
 
 app = typer.Typer(
     name="cfl",
@@ -22,6 +22,7 @@ app.command()(studies.sweep)
 app.command()(studies.reproduce)
 app.command()(studies.leaderboard)
 app.command()(render.render)
+app.add_typer(data.app, name="data")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
