@@ -11,6 +11,7 @@ from cfl_envs.core.tasks import TASKS
 # Imported on first use, so that registering the environments stays cheap.
 _LAZY = {
     "make_sb3_vec_env": "cfl_envs.adapters.sb3",
+    "parallel_env": "cfl_envs.adapters.pettingzoo",
     "read_sites": "cfl_envs.data.sites",
     "read_trace": "cfl_envs.data.traces",
 }

@@ -1,13 +1,18 @@
 """What one device sees: its two-hop neighbourhood in the k-nearest-neighbour graph."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
-from cfl_envs.core.arrays import Bools, Floats32, Ints, require_memory
+from cfl_envs.core.arrays import Array, Bools, Floats, Floats32, Ints, Observation, require_memory
 from cfl_envs.core.compiled import compiled
 from cfl_envs.physics.graphs import nearest_neighbours
 from cfl_envs.topology.config import TopologyConfig
+from cfl_envs.topology.observations import GAIN_LIMIT, LOSS_LIMIT
+
+if TYPE_CHECKING:
+    from cfl_envs.topology.simulator import TopologySimulator
 
 
 class Neighbourhoods(NamedTuple):
@@ -64,3 +69,69 @@ def _two_hops(positions: Floats32, nearest: Ints, slots: int) -> tuple[Ints, Flo
         for slot in range(count):
             slot_of[members[device, slot]] = -1
     return members, position, adjacency
+
+
+class LocalViews:
+    """Each device sees its neighbourhood, and has a bit for each of its k nearest. Either end may ask."""
+
+    action_view = "nearest"
+
+    def __init__(self, simulator: "TopologySimulator") -> None:
+        config = simulator.config
+        require_room(config)
+        size, k = config.num_devices, config.k_nearest
+        slots = num_slots(size, k)
+        self._simulator, self._k = simulator, k
+        self.agents = [f"device_{device}" for device in range(size)]
+        self.action_space = spaces.MultiBinary(k)
+        self.reward_per_joule = -1 / config.reference_energy_j
+        bounds = {
+            "adjacency": (0, 1, slots * slots),
+            "device": (-1, size - 1, slots),
+            "link_age": (0, 1, k),
+            "link_gain": (-GAIN_LIMIT, GAIN_LIMIT, k),
+            "local_loss": (0, LOSS_LIMIT, slots),
+            "position": (-1, 1, 2 * slots),
+            "present": (0, 1, slots),
+            "progress": (0, 1, 1),
+        }
+        self.observation_space = spaces.Dict(
+            {key: spaces.Box(low, high, (n,), np.float32) for key, (low, high, n) in bounds.items()}
+        )
+
+    def observe(self, obs: Observation) -> Observation:
+        k, size = self._k, len(self.agents)
+        positions, nearest = self._simulator.view.positions(obs), self._simulator.state.receivers[0]
+        device, position, adjacency = _two_hops(positions, nearest.reshape(size, k), num_slots(size, k))
+        present = (device >= 0).astype(np.float32)
+        return {
+            "adjacency": adjacency.reshape(size, -1).astype(np.float32),
+            "device": device.astype(np.float32),
+            "link_age": obs["link_age"].reshape(size, k) * present[:, 1 : k + 1],
+            "link_gain": obs["link_gain"].reshape(size, k).copy(),
+            "local_loss": obs["local_loss"][device] * present,
+            "position": position.reshape(size, -1),
+            "present": present,
+            "progress": obs["progress"][None].repeat(size, 0),
+        }
+
+    def joint_action(self, actions: Array) -> Array:
+        return actions.ravel()
+
+    def own_info(self, actions: Array) -> dict[str, Array]:
+        state, deadline_s = self._simulator.state, self._simulator.config.deadline_s
+        energy_j, links = _own_costs(state.power_w[0], state.latency_s[0], state.exchanged[0], deadline_s)
+        return {"own_energy_j": energy_j, "own_links": links}
+
+
+@compiled
+def _own_costs(
+    power_w: Floats, latency_s: Floats, exchanged: Bools, deadline_s: float
+) -> tuple[Floats, Ints]:
+    energy_j, links = np.zeros(len(power_w)), np.zeros(len(power_w), np.int64)
+    for sender in range(len(power_w)):
+        for receiver in range(len(power_w)):
+            if power_w[sender, receiver] > 0:
+                energy_j[sender] += power_w[sender, receiver] * min(latency_s[sender, receiver], deadline_s)
+                links[sender] += exchanged[sender, receiver]
+    return energy_j, links

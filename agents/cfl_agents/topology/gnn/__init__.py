@@ -4,7 +4,9 @@ import pkgutil
 from typing import Any
 
 _LAZY = {
+    "LocalGnn": "cfl_agents.topology.gnn.local",
     "train_gnn": "cfl_agents.topology.gnn.paper_training",
+    "train_gnn_tree": "cfl_agents.topology.gnn.tree_training",
 }
 __all__ = [*_LAZY]
 
