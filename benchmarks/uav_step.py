@@ -1,0 +1,100 @@
+"""The UAV environment beside three PyTorch versions of its round, and what its other paths cost."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.timing import print_table, side_by_side
+from benchmarks.uav_rivals import TorchBatched, TorchLoop, TorchVmap, record_rounds
+from cfl_agents import make_agent
+
+ENV_ID = "cfl_envs:UAVCollection-v0"
+SIZES = {"small": (10, 2), "default": (20, 4), "ten times": (200, 40)}
+RIVALS = {"plain loop": TorchLoop, "vmap": TorchVmap, "batched by hand": TorchBatched}
+_ROUNDS, _NUM_ENVS = 12, 32
+
+
+def _replay(env, actions):
+    env.reset(seed=0)
+    for action in actions:
+        env.step(action)
+
+
+def _replay_rival(rival, rounds):
+    rival.reset()
+    for round_ in rounds:
+        rival.play(round_)
+
+
+def _make(**fields):
+    """Out of reach, the target lets every replay run for the same number of rounds."""
+    return gym.make(ENV_ID, loss_target=1e-3, **fields)
+
+
+def _against_torch():
+    rows = []
+    for size, (pois, uavs) in SIZES.items():
+        env = _make(num_pois=pois, num_uavs=uavs)
+        rounds = record_rounds(env, make_agent("fedatc", env), seed=0, limit=_ROUNDS)
+        runs = {name: partial(_replay_rival, rival(env), rounds) for name, rival in RIVALS.items()}
+        runs["ours"] = partial(_replay, env, [round_.action for round_ in rounds])
+        runs["reset"] = partial(env.reset, seed=0)
+        time_s = side_by_side(runs)
+        step_s = (time_s["ours"] - time_s["reset"]) / len(rounds)
+        ratios = [f"{time_s[name] / len(rounds) / step_s:.1f}x" for name in RIVALS]
+        stops = np.mean([len(round_.pois) for round_ in rounds])
+        rows.append(
+            [size, pois, uavs, f"{stops:.0f}", f"{step_s * 1e3:.2f}", f"{time_s['reset'] * 1e3:.2f}", *ratios]
+        )
+    header = ["size", "PoIs", "UAVs", "stops a round", "step (ms)", "reset (ms)", *RIVALS]
+    print_table("UAV: `env.step` on FedATC's rounds, and its speed over each rival's", header, rows)
+
+
+def _interfaces():
+    rows = []
+    for name, fields in {"default": {}, "pca_components=32": {"pca_components": 32}}.items():
+        env = _make(**fields)
+        env.action_space.seed(0)
+        actions = np.array([[env.action_space.sample() for _ in range(_NUM_ENVS)] for _ in range(4)])
+        runs = {
+            mode: partial(_replay, gym.make_vec(ENV_ID, _NUM_ENVS, mode, loss_target=1e-3, **fields), actions)
+            for mode in ("vector_entry_point", "sync")
+        }
+        native_s, sync_s = side_by_side(runs, repeats=3).values()
+        rows.append([name, f"{native_s / actions[..., 0].size * 1e3:.2f}", f"{sync_s / native_s:.2f}x"])
+    header = ["task", "ms per env-step", "speed over SyncVectorEnv"]
+    print_table(f"UAV: {_NUM_ENVS} environments on random actions, reset included", header, rows)
+
+
+def _options():
+    sites = np.random.default_rng(0).uniform(-5000, 5000, (20, 2))
+    options = {
+        "default": {},
+        'action="scores"': {"action": "scores"},
+        'action="routes"': {"action": "routes"},
+        'partition="dirichlet"': {"partition": "dirichlet"},
+        "quality_drift_s=3600": {"quality_drift_s": 3600},
+        "sites": {"sites": sites},
+        "flight_power": {"flight_power": lambda speed_mps: 170 + 0.007 * speed_mps**3},
+        'model="mlp"': {"model": "mlp"},
+    }
+    routes = np.arange(12).reshape(4, 3).tolist()
+    envs = {name: _make(**fields, energy_bound_j=1e6) for name, fields in options.items()}
+    runs = {
+        name: partial(_replay, env, [env.unwrapped.view.encode(routes)] * _ROUNDS)
+        for name, env in envs.items()
+    }
+    time_s = side_by_side(runs)
+    rows = [[name, f"{time_s[name] / time_s['default']:.2f}"] for name in options]
+    print_table("UAV: time of the same rounds under each option", ["option", "time over default's"], rows)
+
+
+def main():
+    _against_torch()
+    _interfaces()
+    _options()
+
+
+if __name__ == "__main__":
+    main()
