@@ -15,6 +15,7 @@ from cfl_agents import make_agent
 TOPOLOGY, UAV = "cfl_envs:CFLTopology-v0", "cfl_envs:UAVCollection-v0"
 CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "topology": (TOPOLOGY, "two-nearest", {}),
+    "topology, CNN": (TOPOLOGY, "two-nearest", {"model": "cnn", "loss_target": 1.0}),
     "topology, 100 devices": (TOPOLOGY, "two-nearest", {"num_devices": 100, "loss_target": 1.0}),
     "radio, 100 devices, every link": (TOPOLOGY, "full", {"preset": "radio", "num_devices": 100}),
     "radio, 1,000 devices": (TOPOLOGY, "two-nearest", {"preset": "radio", "num_devices": 1000}),

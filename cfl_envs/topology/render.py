@@ -21,7 +21,8 @@ _MAX_DRAWN_LINKS = 3000
 _MAX_DRAWN_RADII = 600  # links of this total length already cover the map several times
 _MAX_NUMBERED_DEVICES = 24
 _POWER_STEP_DB = 5
-_WORK_PER_FRAME = 6e8  # multiply-adds for the held-out loss, a few milliseconds
+_RECENT_ROUNDS = 10
+_WORK_PER_FRAME = 3e8  # multiply-adds for the held-out loss, a few milliseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class TopologySnapshot(Snapshot):
     """Of each pair that exchanged, both ends' places and both ends' powers in watts; (n, 2, 3)."""
     failed_m: Floats
     """Both ends of each pair in which one sent and nothing was exchanged; (n, 2, 2)."""
+    recent_m: Floats
+    """Both ends of each pair that is silent now but exchanged in the last few rounds."""
 
 
 class TopologyScene(Scene):
@@ -42,8 +45,8 @@ class TopologyScene(Scene):
         config, state = simulator.config, simulator.state
         now, energy_j = int(state.rounds_done[row]), float(state.total_energy_j[row])
         positions_m, power_w = state.path_m[row, max(now - 1, 0)].copy(), state.power_w[row]
-        sent = power_w > 0
-        used = np.flatnonzero(np.triu(sent | sent.T))
+        sent, lately = power_w > 0, state.exchange_round[row] >= max(now - _RECENT_ROUNDS, 1)
+        used, recent = np.flatnonzero(np.triu(sent | sent.T)), np.flatnonzero(np.triu(lately & ~sent))
         links = np.count_nonzero(state.exchanged[row]) // 2
         absent = np.count_nonzero(np.isnan(positions_m[:, 0]))
         components = count_components(state.exchanged[row], np.empty(config.num_devices, np.int64)) - absent
@@ -56,7 +59,9 @@ class TopologyScene(Scene):
         else:
             score = DIVERGED_LOSS if diverged else _held_out_loss(simulator, row, earlier, ended)
             success = score <= config.loss_target and score < DIVERGED_LOSS
-            if not math.isnan(score):
+            if earlier is not None and math.isnan(score):
+                status += "    loss {1:.3f} (round {0:.0f})".format(*_last_measured(earlier))
+            else:
                 status += "    diverged" if score >= DIVERGED_LOSS else f"    loss {score:.3f}"
         counts = f"links {links:,}    failed {len(used) - links:,}    components {components:,}"
         counts += f"    absent {absent}" if absent else ""
@@ -71,6 +76,7 @@ class TopologyScene(Scene):
             positions_m,
             np.dstack([positions_m[linked], power_w[linked, linked[:, ::-1]]]),
             positions_m[pairs[~exchanged]],
+            positions_m[_drawn_pairs(recent, positions_m / config.radius_m)],
         )
 
     def prepare(self) -> None:
@@ -122,20 +128,22 @@ class TopologyScene(Scene):
         colour = self._power_colours[len(self._power_colours) // 2]
         return [
             ("device", {"shape": "o", "size": 13, "face": INK}),
-            ("models exchanged; each half shows its sender's power", {"colour": colour, "width": 3.5}),
-            ("sent, but not exchanged", {"colour": VERMILION, "width": 2, "dashed": True}),
+            ("exchange (each half: its sender's power)", {"colour": colour, "width": 3.5}),
+            (f"exchange in the {_RECENT_ROUNDS} rounds before", {"colour": FAINT, "width": 1.2}),
+            ("sent, but failed", {"colour": VERMILION, "width": 2, "dashed": True}),
         ]
 
     def draw_map(self, pen: Pen, side: Pen, snapshot: TopologySnapshot) -> None:
         size = self.config.num_devices
         thinning = min(1.0, max(0.3, 6 / math.sqrt(len(snapshot.links) + len(snapshot.failed_m) + 1)))
-        pen.segments(snapshot.failed_m[:, 0], snapshot.failed_m[:, 1], VERMILION, 2 * thinning, dashed=True)
+        pen.segments(snapshot.recent_m[:, 0], snapshot.recent_m[:, 1], FAINT, 1.2 * thinning)
         ends_m, middles_m = snapshot.links[..., :2], snapshot.links[..., :2].mean(1)
         levels = np.digitize(_dbm(snapshot.links[..., 2]), self._power_edges_dbm[1:-1])
         for level in np.unique(levels):
             link, end = np.nonzero(levels == level)
             width = thinning * (2.5 + 3 * level / len(self._power_colours))
             pen.segments(ends_m[link, end], middles_m[link], self._power_colours[level], width)
+        pen.segments(snapshot.failed_m[:, 0], snapshot.failed_m[:, 1], VERMILION, 2 * thinning, dashed=True)
 
         if size > _MAX_NUMBERED_DEVICES:
             pen.markers(snapshot.positions_m, "o", max(3.5, 60 / math.sqrt(size)), INK)
@@ -152,8 +160,14 @@ def _dbm(power_w: Any) -> Any:
 def _drawn_pairs(used: Ints, positions: Floats) -> Ints:
     """The ends (n, 2) of the pairs at these flat indices, or of an even sample if they would be a blot."""
     pairs = np.column_stack(np.divmod(used[:: 1 + len(used) // _MAX_DRAWN_LINKS], len(positions)))
-    length = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1).sum()
+    length = np.nansum(np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1))
     return pairs[:: 1 + int(length / _MAX_DRAWN_RADII)]
+
+
+def _last_measured(snapshot: Snapshot) -> tuple[float, float]:
+    """The latest round that has a loss, and that loss."""
+    last_round, _, loss, _ = snapshot.curves[~np.isnan(snapshot.curves[:, 2])][-1].tolist()
+    return last_round, loss
 
 
 def _held_out_loss(simulator: TopologySimulator, row: int, earlier: Snapshot | None, ended: bool) -> float:
@@ -162,9 +176,9 @@ def _held_out_loss(simulator: TopologySimulator, row: int, earlier: Snapshot | N
     assert training is not None
     if earlier is not None:
         work = config.num_devices * len(training.problem.test) * training.learner.work_per_sample
-        last_round, _, last_loss, _ = earlier.curves[~np.isnan(earlier.curves[:, 2])][-1]
+        last_round, last_loss = _last_measured(earlier)
         if last_round == now:
-            return float(last_loss)
+            return last_loss
         if not ended and 0 < now - last_round < min(work / _WORK_PER_FRAME, config.rounds / 10):
             return math.nan
     return float(training.evaluate(np.array([row]))[0][0])

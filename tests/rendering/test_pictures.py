@@ -50,6 +50,14 @@ def test_each_half_of_a_link_has_its_senders_power_and_a_one_way_link_fails():
     assert shows(frame, axes, (0, 300), VERMILION, reach=5)
     assert snapshot.caption[1] == "links 1    failed 1    components 3"
 
+    env.step(env.view.encode_power(np.zeros((4, 4))))
+    later = scene.capture(env.simulator, 0, snapshot)
+    assert (later.recent_m.tolist(), len(later.links), len(later.failed_m)) == (
+        [[[-300, -300], [300, -300]]],
+        0,
+        0,
+    )
+
 
 def test_curves_hold_the_true_values_and_leave_gaps_for_rounds_not_drawn():
     env, obs = started("CFLTopology-v0", rounds=12, loss_target=2.29, eval_every=1)
@@ -69,6 +77,18 @@ def test_curves_hold_the_true_values_and_leave_gaps_for_rounds_not_drawn():
     assert shows(frame, scene.upper, points[2], colour)
     assert not shows(frame, scene.upper, points[1:3].mean(0), colour, reach=6)
     assert not shows(frame, scene.upper, (2, points[0, 1]), colour, reach=6)
+
+
+def test_a_costly_loss_is_measured_every_few_rounds_and_at_the_end(monkeypatch):
+    monkeypatch.setattr("cfl_envs.topology.render._WORK_PER_FRAME", 1.0)
+    env, _ = started("CFLTopology-v0", rounds=25, loss_target=1.0)
+    snapshot, captions = TopologyScene.capture(env.simulator, 0, None), []
+    for _ in range(25):
+        env.step(env.action_space.sample())
+        snapshot = TopologyScene.capture(env.simulator, 0, snapshot)
+        captions.append(snapshot.caption[0])
+    assert np.flatnonzero(~np.isnan(snapshot.curves[:, 2])).tolist() == [*range(0, 25, 3), 25]
+    assert captions[3].endswith(f"loss {snapshot.curves[3, 2]:.3f} (round 3)")
 
 
 def test_routes_bars_and_values_are_those_flown_and_estimated():
