@@ -37,14 +37,14 @@ LAYER_FIELDS = 10
 
 
 @inlined
-def _gather_dense(x: Pointer, scale: float, mean: Pointer, features: int, out: Pointer) -> None:
+def _gather_dense(x: Pointer, scale: np.float32, mean: Pointer, features: int, out: Pointer) -> None:
     for feature in range(features):
         out[feature] = np.float32(x[feature]) * scale - mean[feature]
     out[features] = 1.0
 
 
 @inlined
-def _cross_entropy(layer: Pointer, work: Pointer, labels: Pointer, count: int, step: float) -> float:
+def _cross_entropy(layer: Pointer, work: Pointer, labels: Pointer, count: int, step: np.float32) -> float:
     """The summed loss. The layer's errors become `step` times its gradient, and each top logit becomes 0.
 
     The passes are short and separate so that the processor overlaps the samples of each.

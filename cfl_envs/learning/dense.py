@@ -126,7 +126,7 @@ class DenseLearner:
         else:
             storage = backprop.PIXELS if inputs.x.dtype == np.uint8 else backprop.FLOATS
             data, starts, overlap = inputs.x, np.zeros(0, np.int64), np.zeros(0, np.float32)
-        dataset = [data.reshape(-1).view(np.uint8), starts.view(), overlap.view(), mean.view()]
+        dataset: list[Any] = [data.reshape(-1).view(np.uint8), starts.view(), overlap.view(), mean.view()]
         for array in dataset:  # writable arrays are another type to numba, and would be compiled anew
             array.flags.writeable = False
         constants = inputs.scale, float(mean @ mean.astype(np.float64))

@@ -33,7 +33,10 @@ class TopologyConfig(LearningConfig):
     )
     miss_penalty: float = Field(default=5.0, ge=0, le=1e9, description="Weight of a broken constraint.")
     eval_every: int = Field(
-        default=0, ge=0, description="Also report the loss every so many rounds. 0 is at the end only."
+        default=0,
+        ge=0,
+        le=100_000,
+        description="Also report the loss every so many rounds. 0 is at the end only.",
     )
 
     num_devices: int = Field(
@@ -128,6 +131,8 @@ class TopologyConfig(LearningConfig):
     @classmethod
     def _known_partition(cls, value: Any) -> Any:
         if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+            if len(value) < 2:
+                raise InputError("should list the samples of at least two devices")
             return checked_indices(list(value))
         if not isinstance(value, str) or value not in PARTITIONS:
             raise unknown_name("partition", value, PARTITIONS)

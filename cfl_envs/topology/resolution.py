@@ -55,9 +55,7 @@ def resolve(**fields: Any) -> TopologyConfig:
         config = config.with_defaults(learning_rate=rate)
         if not given.is_set("payload_bits") and (given.preset != "fast" or changed("model")):
             config = config.replace(payload_bits=32.0 * problem.learner.num_parameters)
-            scale = (
-                config.payload_bits / preset["payload_bits"] * preset["bandwidth_hz"] / config.bandwidth_hz
-            )
+            scale = config.payload_bits / preset["payload_bits"]
             config = config.with_defaults(deadline_s=scale * preset["deadline_s"])
     if changed(*_REACH_FIELDS) and not (given.is_set("deadline_s") or given.is_set("max_power_w")):
         _require_links_to_arrive(config)

@@ -61,7 +61,8 @@ class Scenario:
 
     def drawn_gain(self, seed: int, path_m: Floats) -> Floats | float:
         """The shadowing of each pair, (M, M), times a user's channel if there is one, (T + 1, M, M)."""
-        config, gain = self.config, 1.0
+        config = self.config
+        gain: Floats | float = 1.0
         if config.shadowing_db > 0:
             upper_db = np.triu(
                 generator(seed, Stream.SHADOWING).normal(0, config.shadowing_db, [config.num_devices] * 2), 1

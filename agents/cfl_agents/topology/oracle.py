@@ -63,10 +63,10 @@ def _least_energy_forest(gain: Floats, power: Floats) -> Bools:
         if len(members) < 2:
             continue
         cost, tree = np.empty((len(members), len(members))), np.empty((len(members), len(members)), np.bool_)
-        for row, one in enumerate(members):
-            for column, other in enumerate(members):
-                cost[row, column] = 1 / gain[one, other] if one != other else np.inf
-                tree[row, column] = forest[one, other]
+        for row in range(len(members)):
+            for column in range(len(members)):
+                cost[row, column] = 1 / gain[members[row], members[column]] if row != column else np.inf
+                tree[row, column] = forest[members[row], members[column]]
         for child, parent in enumerate(_best_parents(cost, power, _degree_limits(cost, tree, power))):
             links[members[child], members[parent]] = links[members[parent], members[child]] = True
     return links
@@ -111,7 +111,7 @@ def _best_parents(cost: Floats, power: Floats, limits: Ints) -> Ints:
         for degree in range(1, limits[device] + 1):
             table[device, degree] = tables
             tables += degree - (device != root)
-    best, choice = np.full((tables, everyone + 1), np.inf), np.empty((tables, everyone + 1), np.int32)
+    best, choice = np.full((tables, everyone + 1), np.inf), np.empty((tables, everyone + 1), np.int64)
     below = np.empty((size, size))  # the energy inside a subtree, by its top device and that one's degree
 
     for group in range(1, everyone + 1):
@@ -154,7 +154,7 @@ def _best_parents(cost: Floats, power: Floats, limits: Ints) -> Ints:
     parents, pending = np.empty(root, np.int64), [(root, root_degree, root_degree, everyone)]
     while pending:
         device, degree, subtrees, group = pending.pop()
-        chosen = np.int64(choice[table[device, degree] + subtrees - 1, group])
+        chosen = choice[table[device, degree] + subtrees - 1, group]
         if subtrees > 1:
             pending.append((device, degree, 1, chosen))
             pending.append((device, degree, subtrees - 1, group ^ chosen))
