@@ -131,8 +131,8 @@ class Scene(ABC):
 
     def prepare_map(self, axes: Axes, reach_m: float) -> None:
         """Label a map that extends `reach_m` from its centre."""
-        unit, unit_m = ("km", 1e3) if reach_m >= 1e3 else ("m", 1.0)
         edges_m = -1.06 * reach_m, 1.06 * reach_m
+        unit, unit_m = ("km", 1e3) if edges_m[1] >= 1e3 else ("m", 1.0)
         axes.set(xlim=edges_m, ylim=edges_m, xlabel=f"x [{unit}]")
         if axes.bbox.x0 < _CELL_WIDTH_PX:
             axes.set_ylabel(f"y [{unit}]")
