@@ -12,6 +12,7 @@ from cfl_agents.rl.network import NUMPY, logits
 from cfl_agents.rl.pois import DEFAULT_STOP_LENGTH, share_out, stop_length
 from cfl_envs import InputError
 
+CROWDING = 0.5
 SMALL = {"topology": {"preset": "fast"}, "uav": {}}
 IDS = {"topology": "cfl_envs:CFLTopology-v0", "uav": "cfl_envs:UAVCollection-v0"}
 
@@ -27,6 +28,8 @@ def random_policy(env, **arguments):
         policy = GraphPolicy(env.observation_space, env.action_space, lambda _: 0.0, layers=2, **arguments)
         for name in ("score", "score_direct", "score_bias"):
             torch.nn.init.normal_(policy.actor[name], std=0.2)
+    if "crowding" in policy.actor:
+        torch.nn.init.constant_(policy.actor["crowding"], CROWDING)
     return policy
 
 
@@ -67,9 +70,32 @@ def test_renumbering_devices_renumbers_the_link_scores():
         "position": obs["position"].reshape(8, 2)[order].ravel(),
         "local_loss": obs["local_loss"][order],
     }
+    links, renumbered_links = (
+        square(policy.predict(each, deterministic=True)[0]) for each in (obs, renumbered)
+    )
+    assert links.any()
+    np.testing.assert_array_equal(renumbered_links, links[order][:, order])
     assert len(np.unique(link_scores(obs))) > 10
     np.testing.assert_allclose(link_scores(renumbered), link_scores(obs)[order][:, order], atol=1e-5)
     assert value(policy, renumbered) == pytest.approx(value(policy, obs), abs=1e-5)
+
+
+def test_links_are_drawn_with_the_probabilities_that_training_assumes():
+    # Three devices have three links. Each has log-odds 0, less ln 3 for each link chosen before it.
+    env = make("topology", preset="radio", num_devices=3)
+    policy = GraphPolicy(env.observation_space, env.action_space, lambda _: 0.0)
+    torch.nn.init.zeros_(policy.actor["score_bias"])
+    torch.nn.init.constant_(policy.actor["crowding"], np.log(3))
+    obs, agent = env.reset(seed=10_000)[0], make_agent(policy, env)
+    agent.reset(seed=0)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        drawn = policy.predict({key: np.stack([each] * 1000) for key, each in obs.items()})[0]
+    none, three = 1 / 8, 1 / 2 * 1 / 4 * 1 / 10
+    one = 1 / 2 * (3 / 4) ** 2 + 1 / 4 * 3 / 4 + 1 / 8
+    for actions in (drawn, np.array([agent.act(obs) for _ in range(1000)])):
+        shares = np.bincount(actions.sum(1).astype(int)) / 1000
+        np.testing.assert_allclose(shares, [none, one, 1 - none - one - three, three], atol=0.04)
 
 
 def test_renumbering_pois_renumbers_the_scores_and_the_plan():
@@ -95,14 +121,19 @@ def test_torch_and_numpy_agree_on_probabilities_and_actions(task, fields):
     batch = policy.obs_to_tensor({key: np.stack([each] * 3) for key, each in obs.items()})[0]
     actions, _, log_probability = policy(batch)
     graphs, each = scores(policy, obs)
-    yes = 1 / (1 + np.exp(-each.astype(float)))
-    expected = np.log(np.where(actions.numpy()[:, graphs.entry] > 0, yes, 1 - yes)).sum(1)
+    expected, expected_entropy = np.zeros(3), np.zeros(3)
+    for row, action in enumerate(actions.numpy()):
+        linked = []
+        for choice, entry in enumerate(graphs.entry):
+            ends = graphs.edge_index[:, choice].tolist() if task == "topology" else []
+            yes = 1 / (1 + np.exp(CROWDING * sum(map(linked.count, ends)) - float(each[choice])))
+            expected[row] += np.log(yes if action[entry] else 1 - yes)
+            expected_entropy[row] -= yes * np.log(yes) + (1 - yes) * np.log1p(-yes)
+            linked += ends if action[entry] else []
     _, again, entropy = policy.evaluate_actions(batch, actions.float())
     np.testing.assert_allclose(log_probability.detach(), expected, rtol=1e-4)
     np.testing.assert_allclose(again.detach(), expected, rtol=1e-4)
-    np.testing.assert_allclose(
-        entropy.detach(), -(yes * np.log(yes) + (1 - yes) * np.log1p(-yes)).sum(), rtol=1e-4
-    )
+    np.testing.assert_allclose(entropy.detach(), expected_entropy, rtol=1e-4)
     played = make_agent(policy, env, deterministic=True).act(obs)
     assert (
         env.preview(played)["energy_j"]

@@ -37,7 +37,7 @@ def ppo(
     ] = "graph",
     steps: Annotated[
         int | None,
-        typer.Option(help="Environment steps in all. [default: 2000000 for topology, 150000 for uav]"),
+        typer.Option(help="Environment steps in all. [default: 500000 for topology, 150000 for uav]"),
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the run. Training never meets a seed below 2^32.")] = 0,
     tuning: Annotated[
@@ -70,7 +70,8 @@ def ppo(
     task, fields, tuned = find_task(task).name, parse_settings(settings), parse_settings(tuning)
     if twice := {"policy", "seed"} & tuned.keys():
         raise InputError(f"--ppo {min(twice)}: set it with --{min(twice)}")
-    ppo_settings = PpoSettings(**tuned | {"policy": policy, "seed": seed}).for_task(task)
+    tuned.update(policy=policy, seed=seed)
+    ppo_settings = PpoSettings(**tuned).for_task(task)
     model_file = (out or Path("runs", f"ppo-{task}")) / "model.zip"
     require_writable(model_file)
     if resume and not model_file.exists():

@@ -71,15 +71,18 @@ class LinkReader:
     task = "topology"
     chooses_edges = True
     node_features, edge_features = _NODE_FEATURES, _EDGE_FEATURES
-    initial_logit = -2.0
+    initial_logit = -1.0
 
     def __init__(self, view: str | None) -> None:
         self.view = view
 
     def graphs(self, obs: Observation) -> Graphs:
         ends = link_ends(obs, self.view)
-        parts = _features(*ends, obs["link_gain"], obs["link_age"], obs["local_loss"], obs["progress"])
-        return Graphs._make([*parts, obs["local_loss"].shape[1]])
+        gain, age = obs["link_gain"], obs["link_age"]
+        x, edge_index, edge_attr, row, entry = _features(*ends, gain, age, obs["local_loss"], obs["progress"])
+        order = np.lexsort((-gain[row, entry], -age[row, entry], row))  # decided oldest first, then strongest
+        size = obs["local_loss"].shape[1]
+        return Graphs(x, edge_index.take(order, 1), edge_attr[order], row[order], entry[order], size)
 
     def actions(self, obs: Observation, graphs: Graphs, chosen: Bools) -> Array:
         bits = np.zeros(obs["link_gain"].shape, np.float32)
@@ -183,4 +186,4 @@ def _features(
             features[6] = min(mean_loss, 3.0) - 1
             features[7] = 3 * progress[row, 0] - 1.5
             features[8] = 2 * np.exp(10 * (progress[row, 0] - 1))
-    return x, ends[:, :edges].copy(), edge_attr[:edges], row_of[:edges], entry_of[:edges]
+    return x, ends[:, :edges], edge_attr[:edges], row_of[:edges], entry_of[:edges]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfl_agents.rl.graphs import Graphs, Reader
-from cfl_envs.core.arrays import Floats32, Ints
+from cfl_envs.core.arrays import Array, Bools, Floats, Floats32, Ints
 from cfl_envs.core.compiled import compiled
 
 _TYPICAL_DEGREE = 4
@@ -37,7 +37,7 @@ def weight_shapes(reader: Reader | type[Reader], width: int, layers: int) -> dic
         shapes |= {f"{name}_{layer}": (width, width) for name in ("send", "keep", "receive", "pool")}
         shapes[f"bias_{layer}"] = (width,)
     if reader.chooses_edges:
-        shapes |= {"edge_out": (width, width), "ends_out": (width, width)}
+        shapes |= {"edge_out": (width, width), "ends_out": (width, width), "crowding": (1,)}
     direct = reader.edge_features if reader.chooses_edges else reader.node_features
     return shapes | {"score": (width,), "score_direct": (direct,), "score_bias": (1,)}
 
@@ -64,6 +64,35 @@ def logits(weights: Mapping[str, Any], graphs: Graphs, operations: Operations) -
         )
         direct = graphs.edge_attr
     return hidden @ weights["score"] + direct @ weights["score_direct"] + weights["score_bias"]
+
+
+def crowding_of(weights: Mapping[str, Any]) -> float | None:
+    return weights["crowding"].item() if "crowding" in weights else None
+
+
+def decide(margins: Array, graphs: Graphs, crowding: float | None) -> tuple[Bools, Floats32]:
+    """Say yes where the margin is above 0. Returns the choices, and the links that each found at its ends.
+
+    Links are decided one after another, and each link already chosen at either end takes `crowding` off
+    the margin. Independent bits could not keep to one link a device, which is cheapest and swaps models.
+    """
+    chosen, rivals = margins > 0, np.zeros(len(margins), np.float32)
+    if crowding is not None:
+        degrees = np.zeros(len(graphs.x), np.float32)
+        _decide_in_turn(margins.astype(np.float64), graphs.edge_index, crowding, degrees, chosen, rivals)
+    return chosen, rivals
+
+
+@compiled
+def _decide_in_turn(
+    margins: Floats, ends: Ints, crowding: float, degrees: Floats32, chosen: Bools, rivals: Floats32
+) -> None:
+    for edge in range(len(margins)):
+        one, other = ends[0, edge], ends[1, edge]
+        rivals[edge] = degrees[one] + degrees[other]
+        chosen[edge] = margins[edge] > crowding * rivals[edge]
+        degrees[one] += chosen[edge]
+        degrees[other] += chosen[edge]
 
 
 @compiled

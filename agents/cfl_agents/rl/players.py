@@ -9,7 +9,7 @@ import numpy as np
 from cfl_agents.agent import Agent
 from cfl_agents.rl.graphs import Graphs, Reader
 from cfl_agents.rl.links import LinkReader
-from cfl_agents.rl.network import NUMPY, logits
+from cfl_agents.rl.network import NUMPY, crowding_of, decide, logits
 from cfl_agents.rl.pois import PoiReader, share_out, stop_length
 from cfl_agents.rl.weights import GraphWeights, read_weights
 from cfl_envs.core.arrays import Array, Bools, Observation
@@ -33,7 +33,8 @@ class GraphPlayer(Agent):
     def choose(self, obs: Observation) -> tuple[Graphs, Bools]:
         graphs = self.reader.graphs({key: values[None] for key, values in obs.items()})
         scores = logits(self.weights.arrays, graphs, NUMPY)
-        return graphs, scores > (0 if self.deterministic else self.rng.logistic(size=len(scores)))
+        margins = scores if self.deterministic else scores + self.rng.logistic(size=len(scores))
+        return graphs, decide(margins, graphs, crowding_of(self.weights.arrays))[0]
 
 
 class LinkPlayer(GraphPlayer):

@@ -13,12 +13,13 @@ from torch_geometric.utils import scatter
 
 from cfl_agents.rl.graphs import Graphs, Reader
 from cfl_agents.rl.links import LinkReader
-from cfl_agents.rl.network import Operations, logits, weight_shapes
+from cfl_agents.rl.network import Operations, crowding_of, decide, logits, weight_shapes
 from cfl_agents.rl.pois import DEFAULT_STOP_LENGTH, PoiReader
 from cfl_agents.rl.weights import GraphWeights
 from cfl_envs.core.arrays import Observation
 from cfl_envs.core.errors import InputError
 
+_INITIAL_CROWDING = 6.0
 _TORCH = Operations(
     relu=torch.relu_,
     sum_of_ends=lambda values, ends: values.index_select(0, ends[0]) + values.index_select(0, ends[1]),
@@ -72,6 +73,8 @@ class GraphPolicy(BasePolicy):
         shapes = weight_shapes(self.reader, width, layers)
         self.actor = nn.ParameterDict({name: _initial(shape) for name, shape in shapes.items()})
         nn.init.constant_(self.actor["score_bias"], self.reader.initial_logit)
+        if self.reader.chooses_edges:
+            nn.init.constant_(self.actor["crowding"], _INITIAL_CROWDING)
         self.node_critic = nn.Sequential(nn.Linear(self.reader.node_features, width), nn.ReLU(inplace=True))
         self.critic = nn.Sequential(
             nn.Linear(width, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 1)
@@ -86,7 +89,8 @@ class GraphPolicy(BasePolicy):
         plain = self.reader.graphs(arrays)
         graphs = self._tensors(plain)
         scores = logits(self.actor, graphs, _TORCH)  # type: ignore[arg-type]
-        chosen = scores > 0 if deterministic else torch.rand_like(scores) < scores.sigmoid()
+        margins = scores.detach() if deterministic else scores.detach() + torch.rand_like(scores).logit()
+        chosen, scores = self._decide(margins, scores, plain)
         actions = torch.as_tensor(
             self.reader.actions(arrays, plain, chosen.cpu().numpy()), device=self.device
         )
@@ -94,11 +98,13 @@ class GraphPolicy(BasePolicy):
 
     def evaluate_actions(self, obs: dict[str, Tensor], actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Values, and the log-probabilities and entropies of actions that this policy could have taken."""
-        graphs = self._tensors(self.reader.graphs(_arrays(obs)))
+        plain = self.reader.graphs(_arrays(obs))
+        graphs = self._tensors(plain)
         scores = logits(self.actor, graphs, _TORCH)  # type: ignore[arg-type]
-        chosen = (actions[graphs.row, graphs.entry] > 0).float()
+        forced = torch.where(actions[graphs.row, graphs.entry] > 0, torch.inf, -torch.inf)
+        chosen, scores = self._decide(forced, scores, plain)
         entropy = -_log_probability(scores, scores.sigmoid(), graphs)
-        return self._values(graphs), _log_probability(scores, chosen, graphs), entropy
+        return self._values(graphs), _log_probability(scores, chosen.float(), graphs), entropy
 
     def predict_values(self, obs: dict[str, Tensor]) -> Tensor:
         return self._values(self._tensors(self.reader.graphs(_arrays(obs))))
@@ -114,6 +120,12 @@ class GraphPolicy(BasePolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
         return spaces | self._arguments | {"lr_schedule": self._dummy_schedule}
+
+    def _decide(self, margins: Tensor, scores: Tensor, graphs: Graphs) -> tuple[Tensor, Tensor]:
+        """The choices, and the log-odds of each given those before it."""
+        decided = decide(margins.cpu().numpy(), graphs, crowding_of(self.actor))  # type: ignore[arg-type]
+        chosen, rivals = (torch.as_tensor(part, device=scores.device) for part in decided)
+        return chosen, scores - self.actor.get("crowding", 0.0) * rivals
 
     def _tensors(self, graphs: Graphs) -> Graphs:
         device = self.device

@@ -11,7 +11,7 @@ from cfl_envs.core.cache import content_digest
 from cfl_envs.core.config import Config
 from cfl_envs.core.errors import InputError
 
-DEFAULT_STEPS = {"topology": 2_000_000, "uav": 150_000}
+DEFAULT_STEPS = {"topology": 500_000, "uav": 150_000}
 
 
 class PpoSettings(Config):
@@ -38,7 +38,7 @@ class PpoSettings(Config):
             settings = settings.with_defaults(width=64, layers=2, learning_rate=1e-3, n_epochs=4)
         if task == "uav":
             settings = settings.with_defaults(
-                num_envs=32, n_steps=32, batch_size=256, n_epochs=4, gae_lambda=0.7, learning_rate=5e-3
+                num_envs=32, n_steps=32, batch_size=256, n_epochs=4, gae_lambda=0.7
             )
         rollout = settings.num_envs * settings.n_steps
         if self.is_set("batch_size") and rollout % settings.batch_size:
