@@ -17,7 +17,7 @@ TRAINING_FIELDS = ("learning_rate", "local_passes", "samples_per_visit", "valida
 _ROUNDS, _UAVS, _STOPS = 19, 4, 2
 _PROBED_ROUNDS = (0, 6, 12, 18)
 _FIRST_SEED, _MAX_SEEDS = 2**40, 16
-_WORK_BUDGET = 2e11  # multiply-adds
+_WORK_BUDGET = 4e10  # multiply-adds
 _LEAST_PROGRESS = 0.05  # as a share of ln C
 
 
@@ -46,10 +46,16 @@ class Trial:
 
     def _measure(self) -> Floats:
         if self._figures is None:
-            self._figures = cached_calibration(self.config, self.samples.inputs, TRAINING_FIELDS, self._run)
+            # Of all partitions, only the user's own indices change which samples are trained and tested on.
+            names = (
+                (*TRAINING_FIELDS, "partition")
+                if isinstance(self.samples.partition, list)
+                else TRAINING_FIELDS
+            )
+            self._figures = cached_calibration(self.config, self.samples.inputs, names, self._play)
         return self._figures
 
-    def _run(self) -> Floats:
+    def _play(self) -> Floats:
         config, samples = self.config.replace(num_pois=_UAVS * _STOPS, num_uavs=_UAVS), self.samples
         federation = Federation(config, samples)
         passes = 3 * _ROUNDS * config.num_pois * config.samples_per_visit * config.local_passes

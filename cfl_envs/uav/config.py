@@ -58,8 +58,10 @@ class UavConfig(LearningConfig):
     )
     blade_power_w: float = Field(default=79.86, gt=0, description="Blade profile power in hover, P0.")
     induced_power_w: float = Field(default=88.63, ge=0, description="Induced power in hover, Pi.")
-    tip_speed_mps: float = Field(default=120.0, gt=0, description="Speed of the blade tips, Utip.")
-    induced_speed_mps: float = Field(default=4.03, gt=0, description="Mean induced air speed in hover, v0.")
+    tip_speed_mps: float = Field(default=120.0, ge=1, description="Speed of the blade tips, Utip.")
+    induced_speed_mps: float = Field(
+        default=4.03, ge=0.01, description="Mean induced air speed in hover, v0."
+    )
     drag_ratio: float = Field(default=0.6, ge=0, description="Fuselage drag ratio, d0.")
     air_density_kg_m3: float = Field(default=1.225, gt=0, description="Air density, rho.")
     rotor_solidity: float = Field(default=0.05, gt=0, le=1, description="Rotor solidity, s.")
@@ -71,10 +73,10 @@ class UavConfig(LearningConfig):
 
     # Radio
     altitude_m: float = Field(
-        default=100.0, ge=1, description="Height of a UAV above the PoI that it serves."
+        default=100.0, ge=1, le=1e6, description="Height of a UAV above the PoI that it serves."
     )
-    bandwidth_hz: float = Field(default=1e6, gt=0, description="Bandwidth of a link.")
-    transmit_power_w: float = Field(default=0.1, gt=0, description="Transmit power on the ground.")
+    bandwidth_hz: float = Field(default=1e6, ge=1, description="Bandwidth of a link.")
+    transmit_power_w: float = Field(default=0.1, ge=1e-12, description="Transmit power on the ground.")
     reference_gain_db: float = Field(default=-60.0, ge=-300, le=100, description="Channel gain at 1 m.")
     path_loss_exponent: float = Field(default=2.0, gt=0, le=10, description="How fast gain falls with range.")
     noise_dbm: float = Field(default=-110.0, ge=-300, le=100, description="Noise power over the bandwidth.")

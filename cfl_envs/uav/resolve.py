@@ -16,8 +16,8 @@ from cfl_envs.uav.samples import Samples, load_samples
 from cfl_envs.uav.scenario import load_sites_m
 
 _BITS_PER_PARAMETER = 32
-_LINEAR_RATE = UavConfig.model_fields["learning_rate"].default
-_NETWORK_RATE = 0.025  # a network starts on a plateau, which it leaves too slowly at the linear model's rate
+_DEFAULT_RATE = UavConfig.model_fields["learning_rate"].default
+_PLATEAU_RATE = 0.025  # a network of small initial weights leaves its opening plateau too slowly at that
 
 
 def resolve(**fields: Any) -> UavConfig:
@@ -61,7 +61,7 @@ def _check_bound(config: UavConfig, sites_m: Floats | None) -> None:
         place = "a PoI at the base itself" if sites_m is None else "the nearest site"
         raise InputError(
             f"energy_bound_j={config.energy_bound_j:g} allows no sortie: {place} needs "
-            f"{np.floor(least_j) + 1:.0f} J, and {np.floor(full_j) + 1:.0f} J reaches every PoI"
+            f"{np.floor(least_j) + 1:.12g} J, and {np.floor(full_j) + 1:.12g} J reaches every PoI"
         )
 
 
@@ -69,7 +69,7 @@ def _resolve_learning(config: UavConfig, samples: Samples) -> UavConfig:
     inputs = samples.inputs
     config = config.with_defaults(validation_samples=len(samples.validation))
     if not config.is_set("learning_rate"):
-        mnist_rate = _LINEAR_RATE if config.model == "linear" else _NETWORK_RATE
+        mnist_rate = _DEFAULT_RATE if config.model in ("linear", "cnn") else _PLATEAU_RATE
         config = config.replace(learning_rate=default_learning_rate(config, inputs, samples.pool, mnist_rate))
     if not config.is_set("payload_bits"):
         config = config.replace(

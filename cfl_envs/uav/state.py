@@ -49,9 +49,12 @@ def empty_state(config: UavConfig, num_envs: int, *, row_size: int, groups: int,
     size_bytes = num_envs * (
         4 * (pois + 1) * row_size + 8 * pois * (pois + groups + 16) + 8 * uavs * max_stops
     )
-    # A round also holds a gradient for every stop and a model for every UAV.
-    size_bytes += 4 * (pois + min(uavs, pois)) * row_size
-    require_memory(size_bytes, f"{num_envs:,} environment(s) of {pois:,} PoIs with this model")
+    # A round also holds a gradient and a batch for every stop, and a model and a schedule for every UAV.
+    sorties, batch_bytes = min(uavs, pois), 16 * config.samples_per_visit
+    size_bytes += 4 * (pois + sorties) * row_size + batch_bytes * (
+        pois + sorties * max_stops * config.local_passes
+    )
+    require_memory(size_bytes, f"{num_envs:,} environment(s) of {pois:,} PoIs with this model and batch size")
     per_poi = (num_envs, pois)
     return UavState(
         positions_m=np.zeros((*per_poi, 2)),

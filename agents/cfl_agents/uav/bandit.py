@@ -62,7 +62,7 @@ class Bandit(Planner):
 
     def opening_round(self, unvisited: Bools) -> Selection:
         """Only PoIs that were never visited, the farthest first."""
-        return self.select(self.distance_m[-1], FLAT, unvisited)
+        return self.select(self.distance_m[-1, :-1], FLAT, unvisited)
 
     def score(self, value: Floats, statistics: Statistics) -> Floats:
         """q_p, the upper confidence bound on a PoI's value."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from cfl_envs.core.arrays import Bools, Floats, Ints
 from cfl_envs.core.compiled import compiled, inlined
+from cfl_envs.core.errors import InputError
 from cfl_envs.uav.actions import Plan
 from cfl_envs.uav.costs import CostModel, fastest_sortie
 
@@ -57,6 +58,10 @@ def greedy(
     speed). Selection ends when none fits, when the summed worth reaches `enough`, or when no further
     PoI keeps the summed price under `budget`.
     """
+    if np.shape(worth) != np.shape(among) or len(among) != len(distance_m) - 1:
+        raise InputError(f"worth and among: expected one entry for each of the {len(distance_m) - 1} PoIs")
+    # One type for each argument, or the compiled loop would be built again.
+    worth, enough, budget = np.array(worth, np.float64), float(enough), float(budget)
     pois = among.nonzero()[0]
     fleet = min(num_uavs, len(pois))
     routes, stops = np.zeros((fleet, costs.max_stops + 1), np.int64), np.zeros(fleet, np.int64)

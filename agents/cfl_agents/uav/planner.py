@@ -38,7 +38,7 @@ class Planner(Agent):
         raise NotImplementedError(f"{type(self).__name__} must define plan(obs)")
 
     def select(
-        self, worth: Floats, price: Price, among: Bools, enough: float = np.inf, budget: float = np.inf
+        self, worth: Array, price: Price, among: Bools, enough: float = np.inf, budget: float = np.inf
     ) -> Selection:
         """Greedy by worth / price over the reachable PoIs of `among`; see `greedy`."""
         among = among & self.reachable
@@ -46,4 +46,4 @@ class Planner(Agent):
 
     def visit_all(self, obs: Observation) -> Plan:
         """As many PoIs as fit. It is also the plan of an agent that finds no PoI worth a visit."""
-        return self.select(1 + obs["rounds_since_visit"].astype(np.float64), ENERGY, self.reachable).plan()
+        return self.select(1 + obs["rounds_since_visit"], ENERGY, self.reachable).plan()
