@@ -62,9 +62,10 @@ def _read(path: Path) -> Weights:
     if not path.expanduser().is_file():
         raise InputError(f"{path}: no such weights file")
     try:
-        with path.expanduser().open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            if sum(entry.file_size for entry in stored.zip.infolist()) > MAX_BYTES:
+        with zipfile.ZipFile(path.expanduser()) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"{path}: a weights file holds at most {MAX_BYTES >> 20} MiB")
+        with np.load(path.expanduser(), allow_pickle=False) as stored:
             if (version := stored["format_version"].item()) != FORMAT_VERSION:
                 raise InputError(f"{path}: has format_version {version}, and {FORMAT_VERSION} is supported")
             arrays = {name: np.asarray(stored[name]) for name in stored if name not in _HEADER}

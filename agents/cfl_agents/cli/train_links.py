@@ -33,6 +33,23 @@ def gnn(
     _train("train_gnn", **locals())
 
 
+def gnn_tree(
+    out: OutOption = Path("gnn-tree.npz"),
+    seed: SeedOption = 0,
+    layouts: LayoutsOption = 60_000,
+    steps: StepsOption = 16_000,
+    batch_size: BatchOption = 32,
+    learning_rate: RateOption = 0.003,
+    settings: SetOption = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Train the spanning-tree selector, in a few minutes.
+
+    The defaults give the shipped weights.
+    """
+    _train("train_gnn_tree", **locals())
+
+
 def _train(function: str, out: Path, overwrite: bool, settings: list[str] | None, **arguments: Any) -> None:
     from threadpoolctl import threadpool_limits
 

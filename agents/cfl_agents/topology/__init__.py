@@ -23,6 +23,14 @@ AGENTS = {
         "cfl_agents.topology.scheduler:Scheduler",
         "Ours: a few cheap exchanges, where the models differ most.",
     ),
+    "gnn-tree": Listing(
+        "cfl_agents.topology.gnn.tree:GnnTree", "Ours: a learned spanning tree, improved by link swaps."
+    ),
+    "mst-swaps": Listing(
+        "cfl_agents.topology.gnn.tree:MstSwaps",
+        "A control for gnn-tree: its link swaps on mst, with no network.",
+        by_default=False,
+    ),
     "power-rule": Listing(
         "cfl_agents.topology.power:PowerRule", "Two-nearest's links at the paper's least power (eq. 15)."
     ),
