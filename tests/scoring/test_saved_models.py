@@ -27,7 +27,8 @@ def test_a_model_and_its_zip_play_as_predict_does_in_the_view_they_fit(tmp_path,
     model = untrained(algorithm, options, action=view)
     model.save(tmp_path / "model.zip")
     state = torch.get_rng_state()
-    results = score({"live": model, "zip": tmp_path / "model.zip"})
+    specs = {"live": model, "zip": tmp_path / "model.zip"}
+    results = score({label: {"agent": spec, "deterministic": True} for label, spec in specs.items()})
     assert torch.equal(state, torch.get_rng_state())
     assert results.views == {"live": view, "zip": view, "two-nearest": "pairs"}
     direct = score({"direct": lambda obs: model.predict(obs, deterministic=True)[0]}, action=view).episodes

@@ -131,6 +131,20 @@ def test_a_stopped_study_resumes_to_the_same_rows(folder, monkeypatch, played, s
     assert_same_rows(resumed.episodes, run("unbroken").episodes)
 
 
+def test_ctrl_c_keeps_every_finished_episode(folder, monkeypatch):
+    play = Player.play
+
+    def play_until_interrupted(self, seed, curve):
+        if seed == 3:
+            raise KeyboardInterrupt
+        return play(self, seed, curve)
+
+    monkeypatch.setattr(Player, "play", play_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    assert list(load_results("out").episodes["seed"]) == [0, 1, 2]
+
+
 def test_a_failed_write_leaves_the_earlier_table_whole(folder, monkeypatch):
     run()
     before = Path("out/episodes.csv").read_bytes()

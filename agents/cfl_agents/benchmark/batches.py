@@ -36,6 +36,7 @@ class Batch:
     failure: Failure | None = None
     error: BaseException | None = None
     """The exception behind `failure`, if it was raised in this process."""
+    interrupted: bool = False
 
 
 @dataclass(eq=False)
@@ -81,15 +82,18 @@ class Bench:
             with self._player.on_one_thread():
                 for seed in seeds:
                     curve: Curve | None = [] if self._curves else None
-                    batch.episodes.append(self._player.play(seed, curve))
                     batch.curves.append(curve)
+                    batch.episodes.append(self._player.play(seed, curve))
             batch.episode_s = (perf_counter() - start_s) / len(seeds)
+        except KeyboardInterrupt:  # raised again once the finished episodes are stored
+            batch.interrupted = True
         except (Exception, SystemExit) as error:  # one policy's fault must not cost the others' results
             self._player = None
             is_input_error = isinstance(error, InputError)
             message = ("" if is_input_error else f"{type(error).__name__}: ") + str(error).partition("\n")[0]
             seed = seeds[min(len(batch.episodes), len(seeds) - 1)]
             batch.failure, batch.error = Failure(seed, message, traceback.format_exc(), is_input_error), error
+        del batch.curves[len(batch.episodes) :]
         return batch
 
 

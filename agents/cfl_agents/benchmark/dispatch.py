@@ -15,6 +15,8 @@ from cfl_agents.benchmark.workers import Workers
 
 _BATCH_S = 0.5
 """Long enough to hide the cost of handing out and storing a batch, and all that a kill can lose."""
+_GROWTH = 4
+"""Batches grow by steps, in case the first episodes were unusually quick."""
 
 
 def play_all(
@@ -23,7 +25,7 @@ def play_all(
     """Play every seed, passing batches to `receive` as they finish. An entry stops at its first failure."""
     waiting = deque(work for work in works if len(work.seeds))
     handed_out = dict.fromkeys(works, 0)
-    episode_s: dict[Work, float] = {}
+    batch_size = dict.fromkeys(works, 1)
     running: dict[Future[Batch], tuple[Work, int]] = {}
     with _progress_bar(sum(len(work.seeds) for work in works), progress) as advance:
         while waiting or running:
@@ -31,8 +33,7 @@ def play_all(
             while waiting and len(running) < capacity:
                 work = waiting[0]
                 start, left = handed_out[work], len(work.seeds) - handed_out[work]
-                count = math.ceil(_BATCH_S / episode_s[work]) if work in episode_s else 1
-                count = min(count, math.ceil(left / capacity) if len(waiting) == 1 else left)
+                count = min(batch_size[work], math.ceil(left / capacity) if len(waiting) == 1 else left)
                 handed_out[work] += count
                 if count == left:
                     waiting.popleft()
@@ -42,10 +43,13 @@ def play_all(
                 work, first_seed = running.pop(future)
                 batch = _outcome(future, first_seed)
                 if batch.failure is None:
-                    episode_s[work] = max(batch.episode_s, 1e-6)
+                    fitting = math.ceil(_BATCH_S / max(batch.episode_s, 1e-6))
+                    batch_size[work] = min(fitting, _GROWTH * batch_size[work])
                 elif work in waiting:
                     waiting.remove(work)
                 receive(work, batch)
+                if batch.interrupted:
+                    raise KeyboardInterrupt
                 advance(work.entry.label, len(batch.episodes))
 
 

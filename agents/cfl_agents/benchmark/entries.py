@@ -1,6 +1,5 @@
 """What is to be scored: each agent with the environment it needs, checked before any episode is played."""
 
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -54,7 +53,7 @@ def name_agents(task: Task, agents: Any) -> dict[str, Any]:
     if isinstance(agents, Mapping):
         named.update(agents)
     else:
-        several = isinstance(agents, Iterable) and not isinstance(agents, str | os.PathLike)
+        several = isinstance(agents, Iterable) and not isinstance(agents, str) and not callable(agents)
         for spec in agents if several else [agents]:
             label, copies = label_of(spec), 1
             while named.setdefault(label, spec) != spec:

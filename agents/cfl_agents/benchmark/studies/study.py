@@ -48,7 +48,8 @@ def read_study(source: str | os.PathLike[str] | Mapping[str, Any]) -> Study:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise InputError(f"a study file may have up to {_MAX_FILE_BYTES:,} bytes")
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        allow_imports_from(path.parent)
+        if _names_code(keys):
+            allow_imports_from(path.parent)
         return _parse(keys)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -80,6 +81,12 @@ def _parse(keys: Mapping[str, Any]) -> Study:
         raise InputError(f"curves={curves!r}: should be true or false")
     seeds = seed_range(keys.get("episodes", 30), keys.get("seed", 0))
     return Study(task, name_agents(task, agents), agents is None, seeds, curves, fixed, grid)
+
+
+def _names_code(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_names_code, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and is_reference(value)
 
 
 def _table(keys: Mapping[str, Any], name: str) -> Mapping[str, Any]:
