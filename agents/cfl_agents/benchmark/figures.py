@@ -50,7 +50,7 @@ class Chart:
     def plot(self, axes: Axes, rows: pd.DataFrame, x: str, column: Column, ticks: Sequence[Any]) -> None:
         """A line of one figure of the summary for each agent. `ticks` are the values of `x`, in order."""
         numeric = all(isinstance(tick, int | float) and not isinstance(tick, bool) for tick in ticks)
-        logarithmic = self._scale(axes, "y", rows, column)
+        logarithmic = axes.get_yscale() == "log"
         agents = list(rows.groupby(rows.apply(marked_name, axis=1), sort=False))
         for index, (label, own) in enumerate(agents):
             shift = 0.6 * ((index + 0.5) / len(agents) - 0.5)
@@ -79,7 +79,7 @@ class Chart:
 
     def rank(self, axes: Axes, rows: pd.DataFrame, column: Column) -> None:
         """One figure of the summary, with a line of the chart for each agent."""
-        logarithmic = self._scale(axes, "x", rows, column)
+        logarithmic = self.scale(axes, "x", rows, column)
         placed = rows.assign(place=range(len(rows)))
         style = {"color": _COLOURS[0], "marker": "o"}
         self._points(axes, placed[placed[column.name] > 0] if logarithmic else placed, column, style, False)
@@ -98,7 +98,7 @@ class Chart:
         if rows["privileged"].any():
             self.notes.append("* Privileged.")
 
-    def _scale(self, axes: Axes, axis: str, rows: pd.DataFrame, column: Column) -> bool:
+    def scale(self, axes: Axes, axis: str, rows: pd.DataFrame, column: Column) -> bool:
         """Use a log axis if the means span too much for a linear one, and say whether it did."""
         positive = rows[column.name][rows[column.name] > 0]
         if column.name == "success" or not positive.max() > _LOG_ABOVE_SPREAD * positive.min():
@@ -167,9 +167,9 @@ def draw_summary(summary: pd.DataFrame, task: str, grid: Mapping[str, Sequence[A
         for start in range(0, len(panels), _PANELS_PER_PAGE):
             page = panels[start : start + _PANELS_PER_PAGE]
             suffix = f"-page{start // _PANELS_PER_PAGE + 1}" if start else ""
-            with chart(
-                folder / (column.name + suffix), len(page), 2 if len(page) == 4 else 3, agents
-            ) as drawing:
+            across = 2 if len(page) == 4 else 3
+            with chart(folder / (column.name + suffix), len(page), across, agents, share_y=True) as drawing:
+                drawing.scale(drawing.axes[0], "y", known, column)
                 for axes, (values, rows) in zip(drawing.axes, page, strict=True):
                     drawing.plot(axes, rows, x, column, grid[x])
                     title = describe_settings(dict(zip(others, values, strict=True)))

@@ -28,6 +28,10 @@ def below(quantity: str, estimate: Estimate, bound: float) -> Finding:
     return Finding(quantity, estimate, f"below {bound:g}", estimate.high < bound)
 
 
+def includes(quantity: str, estimate: Estimate, value: float) -> Finding:
+    return Finding(quantity, estimate, f"includes {value:g}", estimate.low <= value <= estimate.high)
+
+
 @dataclass(frozen=True)
 class Claim:
     text: str

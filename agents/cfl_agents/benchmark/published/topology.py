@@ -8,7 +8,7 @@ import pandas as pd
 from cfl_agents.benchmark import tables
 from cfl_agents.benchmark.figures import chart, use_log_scale
 from cfl_agents.benchmark.intervals import Estimate, mean_interval, ratio_interval, ratio_of_ratios
-from cfl_agents.benchmark.published.claims import Claim, Finding, above, below, by_seed
+from cfl_agents.benchmark.published.claims import Claim, Finding, above, below, by_seed, includes
 from cfl_agents.benchmark.published.runner import Runner
 from cfl_agents.benchmark.rules import REQUIRED_SUCCESS
 from cfl_agents.benchmark.studies.results import StudyResults
@@ -55,6 +55,7 @@ def _energy_claims(study: StudyResults) -> list[Claim]:
     best_saving = saving("gnn", _BASELINE, best)
     row = study.summary.set_index(["num_devices", "agent"]).loc[best, "gnn"]
     success = Estimate(*(100 * part for part in estimate_of(row, "success")))
+    control_saving, at = saving(_CONTROL, _BASELINE, _TRAINED_AT), f"{_TRAINED_AT} devices"
     gaps = {size: (energy("gnn", size), energy("oracle", size)) for size in sizes}
     drifts = {size: ratio_of_ratios(*gaps[size], *gaps[_TRAINED_AT]) for size in (fewest, most)}
     per_device = ratio_interval(energy("gnn", most) / most, energy("gnn", fewest) / fewest)
@@ -77,11 +78,10 @@ def _energy_claims(study: StudyResults) -> list[Claim]:
             ],
         ),
         Claim(
-            "The saving comes from the GNN's choice of neighbours.",
+            "The saving is the GNN's own, not that of the rule that picks links from its scores.",
             [
-                above(f"saving (%) over the random-scores control, {size} devices", found, 0)
-                for size in sizes
-                for found in [saving("gnn", _CONTROL, size)]
+                above(f"gnn's saving (%) over {_CONTROL}, {at}", saving("gnn", _CONTROL, _TRAINED_AT), 0),
+                includes(f"{_CONTROL}' saving (%) over {_BASELINE}, {at}", control_saving, 0),
             ],
         ),
         Claim(
@@ -91,9 +91,8 @@ def _energy_claims(study: StudyResults) -> list[Claim]:
         Claim(
             "The gap to the optimum does not change with the number of devices.",
             [
-                Finding(f"gnn / oracle at {size}, over that at {_TRAINED_AT}", drift, "includes 1", covers)
+                includes(f"gnn / oracle at {size}, over that at {_TRAINED_AT}", drift, 1)
                 for size, drift in drifts.items()
-                for covers in [drift.low <= 1 <= drift.high]
             ],
         ),
         Claim(

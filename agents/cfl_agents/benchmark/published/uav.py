@@ -21,7 +21,9 @@ from cfl_envs.data.catalogue import is_downloaded
 
 _AGENTS = ("fedatc", *RIVALS)
 _DATASETS = ("mnist", "fashion-mnist", "svhn", "cifar-10")
-_EPISODES = {"linear": 50, "cnn": 5}
+_EPISODES = {"linear": 50, "cnn": 4}
+_TARGET_PERCENT = {"linear": 97, "cnn": 93}
+"""Of the clean accuracy. The last few points take `random` the longest, and a CNN's rounds are costly."""
 _TEST_SAMPLES = {"linear": 1000, "cnn": 500}
 _GRID: dict[str, list[Any]] = {"partition": ["iid", "dirichlet"], "num_uavs": [4, 8]}
 _LEVELS = np.linspace(0.8, 1, 6)
@@ -42,7 +44,7 @@ def reproduce(runner: Runner, quick: bool) -> str:
             notes.append(f"Left out {model} on {dataset}: {error}.")
             continue
         name, episodes = f"{dataset}-{model}", 15 if quick else _EPISODES[model]
-        fields["accuracy_target"] = _accuracy_target(runner, name, fields, 8 if model == "linear" else 2)
+        fields["accuracy_target"] = _accuracy_target(runner, name, fields)
         study = runner.run(
             name, task="uav", agents=_AGENTS, episodes=episodes, curves=True, set=fields, grid=_GRID
         )
@@ -71,13 +73,14 @@ def reproduce(runner: Runner, quick: bool) -> str:
     return "\n\n".join([" ".join(notes), tables.as_markdown(_overview(studies)), *map(str, claims)])
 
 
-def _accuracy_target(runner: Runner, name: str, fields: dict[str, Any], episodes: int) -> float:
-    """97% of the accuracy at which training on clean data meets the loss target, rounded down to 1%."""
+def _accuracy_target(runner: Runner, name: str, fields: dict[str, Any]) -> float:
+    """A little under the accuracy at which training on clean data meets the loss target, in whole percent."""
+    episodes = 8 if fields["model"] == "linear" else 2
     clean = fields | {"clean_share": 1.0, "clean_fault_rates": (0.0, 0.0)}
     pilot = runner.run(
         f"pilot-{name}", task="uav", agents=["random"], episodes=episodes, seed=FIRST_PILOT_SEED, set=clean
     )
-    return math.floor(97 * pilot.episodes["accuracy"].mean()) / 100
+    return math.floor(_TARGET_PERCENT[fields["model"]] * pilot.episodes["accuracy"].mean()) / 100
 
 
 def times_to_accuracy(curves: pd.DataFrame, accuracies: np.ndarray) -> pd.DataFrame:
