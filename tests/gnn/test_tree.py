@@ -16,13 +16,13 @@ def energy(gain, power, links):
 
 
 def test_acting_and_training_compute_the_same_scores(radio_env):
-    env, rng = radio_env(num_devices=12), np.random.default_rng(0)
+    env, rng = radio_env(num_devices=30), np.random.default_rng(0)
     gain = env.view.gains(env.reset(seed=0)[0])
-    ends, features, _ = candidates(gain, power_by_degree(12, env.config.radio))
+    ends, features, _ = candidates(gain, power_by_degree(30, env.config.radio))
     arrays = {name: rng.normal(0, 0.1, shape).astype(np.float32) for name, shape in SHAPES.items()}
     network = TreeNetwork({name: torch.tensor(array) for name, array in arrays.items()})
-    expected = network(torch.tensor(ends), torch.tensor(features), 12).detach().numpy()
-    np.testing.assert_allclose(link_scores(ends, features, 12, *arrays.values()), expected, atol=1e-4)
+    expected = network(torch.tensor(ends), torch.tensor(features), 30).detach().numpy()
+    np.testing.assert_allclose(link_scores(ends, features, 30, *arrays.values()), expected, atol=1e-4)
 
 
 def test_decoding_takes_the_best_tree_even_from_negative_scores():
@@ -109,3 +109,17 @@ def test_its_links_do_not_depend_on_the_numbering(radio_env):
         env = radio_env(sites=sites)
         links.append(make_agent("gnn-tree", env, swaps=False).links(env.reset(seed=0)[0]))
     np.testing.assert_array_equal(links[0][np.ix_(order, order)], links[1])
+
+
+def test_a_device_with_many_candidates_does_not_derail_the_network(radio_env):
+    # Everyone's best link to another cluster ends at the same few devices, which training never meets.
+    rng = np.random.default_rng(0)
+    centres_m = np.array([[-600.0, 0], [600, 0], [0, 700]])
+    env = radio_env(sites=centres_m.repeat(40, 0) + rng.normal(0, 50, (120, 2)))
+    obs, _ = env.reset(seed=0)
+    mst_j, network_j, both_j = (
+        env.preview(make_agent(name, env, **arguments).act(obs))["energy_j"]
+        for name, arguments in [("mst", {}), ("gnn-tree", {"swaps": False}), ("gnn-tree", {})]
+    )
+    assert both_j < mst_j
+    assert network_j < 4 * mst_j

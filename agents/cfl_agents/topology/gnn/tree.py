@@ -25,7 +25,6 @@ SHAPES = {
     "update": (LAYERS, WIDTH, WIDTH),
     "read_out": (WIDTH, 1),
 }
-POOLING = 0.25  # a device has about five arcs, so their scaled sum is about as large as one
 SHIPPED = Path(__file__).with_name("gnn_tree.npz")
 
 
@@ -71,6 +70,21 @@ class GnnTree(MstSwaps):
 
 
 @compiled
+def pooling(tails: Ints, size: int) -> Floats32:
+    """What each device's sum over its arcs is scaled by.
+
+    Five arcs are usual, but a device at a cluster's edge can have hundreds. Its sum is held to that of
+    seven, the most that training on 8 devices meets.
+    """
+    arcs = np.zeros(size, np.float32)
+    for tail in tails:
+        arcs[tail] += 1
+    for device in range(size):
+        arcs[device] = 0.25 * 7 / max(arcs[device], 7)
+    return arcs
+
+
+@compiled
 def link_scores(
     ends: Ints,
     features: Floats32,
@@ -84,13 +98,13 @@ def link_scores(
 ) -> Floats:
     """Each link's score: `TreeNetwork.forward` for one layout."""
     count, state = len(features), features @ embed
-    mixed = np.empty((count, WIDTH), np.float32)
+    mixed, scale = np.empty((count, WIDTH), np.float32), pooling(ends[0], size)
     for layer in range(len(bias)):
         pooled = np.zeros((size, WIDTH), np.float32)
         for arc in range(count):
             tail = ends[0, arc]
             for unit in range(WIDTH):
-                pooled[tail, unit] += np.float32(POOLING) * state[arc, unit]
+                pooled[tail, unit] += scale[tail] * state[arc, unit]
         arcs, devices = state @ from_arcs[layer], pooled @ from_devices[layer]
         for arc in range(count):
             tail, head, reverse = ends[0, arc], ends[1, arc], (arc + count // 2) % count

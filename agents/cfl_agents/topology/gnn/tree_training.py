@@ -11,7 +11,7 @@ from torch_geometric.utils import scatter
 
 from cfl_agents.topology.gnn.candidates import NUM_FEATURES, candidates, power_by_degree
 from cfl_agents.topology.gnn.lessons import Course, Lesson
-from cfl_agents.topology.gnn.tree import LAYERS, POOLING, SHAPES, decode
+from cfl_agents.topology.gnn.tree import LAYERS, SHAPES, decode, pooling
 from cfl_agents.weights import Weights
 from cfl_envs.core.arrays import Bools, Floats, Floats32, Ints, require_memory
 from cfl_envs.core.compiled import compiled
@@ -32,8 +32,9 @@ class TreeNetwork(torch.nn.Module):
         """The scores of E links, from arcs as in `Candidates`, among `size` devices."""
         embed, from_arcs, from_devices, bias, update, read_out = self.arrays
         (tails, heads), state, links = ends, features @ embed, len(features) // 2
+        scale = torch.from_numpy(pooling(tails.numpy(), size))[:, None]
         for layer in range(LAYERS):
-            pooled = POOLING * scatter(state, tails, dim_size=size)
+            pooled = scale * scatter(state, tails, dim_size=size)
             to_own, to_reverse = from_arcs[layer].chunk(2, 1)
             to_tail, to_head = from_devices[layer].chunk(2, 1)
             mixed = (pooled @ to_tail + bias[layer]).index_select(0, tails)
