@@ -27,6 +27,8 @@ class Reader(Protocol):
     task: str
     chooses_edges: bool
     node_features: int
+    actor_features: int
+    """How many of the node features, from the first, the actor sees. The critic sees all."""
     edge_features: int
     initial_logit: float
 

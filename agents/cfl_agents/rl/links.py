@@ -12,7 +12,7 @@ from cfl_envs.topology.observations import GAIN_LIMIT
 VIEWS = ("pairs", "nearest", "power")
 _CANDIDATES = 4
 """A link is on offer if it is among this many strongest of either end, or in the strongest spanning tree."""
-_NODE_FEATURES, _EDGE_FEATURES = 9, 8
+_NODE_FEATURES, _EDGE_FEATURES = 9, 7
 
 
 def link_ends(obs: Observation, view: str | None) -> tuple[Ints, Ints]:
@@ -71,7 +71,10 @@ class LinkReader:
     task = "topology"
     chooses_edges = True
     node_features, edge_features = _NODE_FEATURES, _EDGE_FEATURES
-    initial_logit = -1.0
+    # The actor is not told how late it is. PPO credits early links too little for the final loss, so an
+    # actor that can tell them apart learns to stay silent at first, and then misses the target.
+    actor_features = 6
+    initial_logit = -2.0
 
     def __init__(self, view: str | None) -> None:
         self.view = view
@@ -163,7 +166,6 @@ def _features(
             features[4] = age == 0
             features[5] = min(10 * age, 3.0) - 1.5
             features[6] = (rank_here + rank_there) / 2 - 1.5
-            features[7] = age >= progress[row, 0]  # never used
             ends[0, edges], ends[1, edges] = row * size + one, row * size + other
             row_of[edges], entry_of[edges] = row, entry
             edges += 1

@@ -28,7 +28,7 @@ class Operations(NamedTuple):
 def weight_shapes(reader: Reader | type[Reader], width: int, layers: int) -> dict[str, tuple[int, ...]]:
     """The network's weights by name. None depends on the size of the graph."""
     shapes: dict[str, tuple[int, ...]] = {
-        "node_in": (reader.node_features, width),
+        "node_in": (reader.actor_features, width),
         "node_in_bias": (width,),
         "edge_in": (reader.edge_features, width),
         "edge_in_bias": (width,),
@@ -38,14 +38,15 @@ def weight_shapes(reader: Reader | type[Reader], width: int, layers: int) -> dic
         shapes[f"bias_{layer}"] = (width,)
     if reader.chooses_edges:
         shapes |= {"edge_out": (width, width), "ends_out": (width, width), "crowding": (1,)}
-    direct = reader.edge_features if reader.chooses_edges else reader.node_features
+    direct = reader.edge_features if reader.chooses_edges else reader.actor_features
     return shapes | {"score": (width,), "score_direct": (direct,), "score_bias": (1,)}
 
 
 def logits(weights: Mapping[str, Any], graphs: Graphs, operations: Operations) -> Any:
     """The log-odds of each choice, after rounds of message passing over the edges and the graph's mean."""
     relu, sum_of_ends, sum_of_edges = operations
-    nodes = relu(graphs.x @ weights["node_in"] + weights["node_in_bias"])
+    x = graphs.x[:, : len(weights["node_in"])]
+    nodes = relu(x @ weights["node_in"] + weights["node_in_bias"])
     edges = graphs.edge_attr @ weights["edge_in"] + weights["edge_in_bias"]
     width, layer = nodes.shape[1], 0
     while f"send_{layer}" in weights:
@@ -57,7 +58,7 @@ def logits(weights: Mapping[str, Any], graphs: Graphs, operations: Operations) -
         shared = nodes.reshape(-1, graphs.size, width).sum(1) @ (pool / graphs.size) + bias
         nodes = (nodes @ keep + received).reshape(-1, graphs.size, width) + shared[:, None]
         nodes, layer = relu(nodes).reshape(-1, width), layer + 1
-    hidden, direct = nodes, graphs.x
+    hidden, direct = nodes, x
     if "edge_out" in weights:
         hidden = relu(
             edges @ weights["edge_out"] + sum_of_ends(nodes @ weights["ends_out"], graphs.edge_index)

@@ -28,6 +28,7 @@ class PoiReader:
     task = "uav"
     chooses_edges = False
     node_features, edge_features = 12, 2
+    actor_features = node_features
     initial_logit = 0.0
 
     def __init__(self, num_uavs: int, num_speeds: int, stop_length: float) -> None:
