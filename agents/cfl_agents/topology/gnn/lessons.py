@@ -14,6 +14,7 @@ from cfl_agents.topology.oracle import least_energy_tree
 from cfl_envs.adapters.gymnasium import TaskEnv
 from cfl_envs.core.arrays import Bools, Floats, Floats32
 from cfl_envs.core.errors import InputError
+from cfl_envs.topology.config import TopologyConfig
 
 MAX_LAYOUTS = 1_000_000
 MAX_STEPS = 10_000_000
@@ -46,8 +47,8 @@ class Course:
             raise InputError(f"learning_rate={learning_rate!r}: should be a positive number")
         self.rng = np.random.default_rng(_whole("seed", seed, 0, 2**62))
         # Labels depend on the radio alone, so no model is trained and no loss target is calibrated.
-        fixed = {"constraint": "connected", "action": "pairs"}
-        self._env = TaskEnv("topology", **dict(env_kwargs or {}) | fixed)
+        given = TopologyConfig(**env_kwargs or {}).replace(constraint="connected", action="pairs")
+        self._env = TaskEnv("topology", **{name: getattr(given, name) for name in given.model_fields_set})
         self.config, self._progress = self._env.config, progress
         self.details = {
             "seed": int(seed),
