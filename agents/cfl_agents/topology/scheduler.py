@@ -5,6 +5,7 @@ pair is worth more the more these diets differ and the less its link costs. No d
 round, so every transmission has the whole band.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ import numpy as np
 from cfl_agents.topology.selector import LinkSelector
 from cfl_agents.topology.trees import strongest_forest
 from cfl_envs.core.arrays import Bools, Floats, Observation
-from cfl_envs.core.compiled import compiled
+from cfl_envs.core.compiled import compiled, inlined
 from cfl_envs.physics.radio import Radio, min_power_w, path_gain
 
 
@@ -32,6 +33,8 @@ class Schedule(NamedTuple):
     """Weight of the rounds since this pair last exchanged."""
     tree: float
     """Bonus for an edge of the minimum spanning tree."""
+    transport: float
+    """Weight of how much of each side's data such an edge would carry to the other side."""
     progress: float
     opening: float
     """Bonus that fades over the first tenth of the episode."""
@@ -39,11 +42,16 @@ class Schedule(NamedTuple):
     """Bonus that grows over the last ten rounds or so."""
     size: float
     """Weight of the number of devices, relative to 8."""
+    shortfall: float
+    """Weight of the loss of models that have just arrived, relative to the target; it grows with progress."""
+    skew: float
+    """Weight of that loss relative to all devices' loss, which shows how much their data differs."""
 
 
-# Found by CMA-ES on seeds from 10,000 up, for the least energy at which few episodes miss the target.
-SWAPPING = Schedule(-2.0, 15.0, 0.5, 0.8, 0.5, 0.3, 0.5, 1.5, 0.0, 0.5, 0.0)
-AVERAGING = Schedule(1.0, 15.0, 0.5, 0.8, 0.0, 0.3, 0.5, 0.5, 0.5, 0.5, 0.0)
+# Tuned with CMA-ES on seeds from 10,000 up, for the least energy at which few episodes miss the target.
+SWAPPING = Schedule(-10.2, 17.0, 0.1, 2.0, 0.8, 0.4, 2.9, 3.0, 3.7, 1.6, 3.4, 0.4, 2.7, 0.7)
+AVERAGING = Schedule(-1.1, 14.5, 0.5, 1.5, 0.2, 0.1, 1.25, 0.0, 2.6, 1.1, 1.9, 0.0, 0.3, 0.0)
+_LOSS_MEMORY_ROUNDS = 12.0
 
 
 class Scheduler(LinkSelector):
@@ -59,6 +67,7 @@ class Scheduler(LinkSelector):
 
     def reset(self, seed: int | None = None) -> None:
         self._diets, self._rested = np.eye(self.config.num_devices), np.ones(self.config.num_devices)
+        self._losses = np.zeros((2, 2))  # fading sums and counts: of models that had just arrived, and of all
 
     def links(self, obs: Observation) -> Bools:
         config, gains = self.config, self.view.gains(obs)
@@ -69,6 +78,7 @@ class Scheduler(LinkSelector):
             self.reset()
         ages = self.view.ages(obs)
         if now:
+            _follow_losses(self._losses, obs["local_loss"].astype(np.float64), self._rested)
             _follow_models(
                 self._diets, self._rested, (ages == 0) & (gains > 0), self._swaps, self.schedule.memory_rounds
             )
@@ -78,8 +88,35 @@ class Scheduler(LinkSelector):
         if config.fading != "none" and config.channel is None:
             places = self.view.positions(obs).astype(np.float64).view(np.complex128) * config.radius_m
             unfaded = np.where(gains > 0, path_gain(np.abs(places - places.T), self._radio), 0.0)
-        history = self._diets, self._rested, ages
-        return _match(gains, unfaded, *history, now, config.rounds, self.schedule, self._radio)
+        return _match(
+            gains, unfaded, self._diets, self._rested, ages, self._urgency(now), self.schedule, self._radio
+        )
+
+    def _urgency(self, now: int) -> float:
+        """The part of the score that all pairs share."""
+        config, rule = self.config, self.schedule
+        progress = now / config.rounds
+        urgency = rule.bias + rule.progress * progress + rule.size * math.log(config.num_devices / 8)
+        urgency += rule.opening * math.exp(-10 * progress) + rule.closing * math.exp(
+            (now - config.rounds) / 10
+        )
+        (arrived_sum, arrivals), (all_sum, count) = self._losses.tolist()
+        if arrived_sum > 0:
+            arrived_loss = arrived_sum / arrivals
+            urgency += rule.shortfall * progress * max(math.log(arrived_loss / config.loss_target), -1.0)
+            urgency += rule.skew * min(math.log(arrived_loss * count / all_sum), 2.0)
+        return urgency
+
+
+@compiled
+def _follow_losses(losses: Floats, local_loss: Floats, rested: Floats) -> None:
+    for kind in range(2):
+        losses[kind, 0] *= 1 - 1 / _LOSS_MEMORY_ROUNDS
+        losses[kind, 1] *= 1 - 1 / _LOSS_MEMORY_ROUNDS
+        for device in range(len(rested)):
+            if kind or rested[device] == 1:
+                losses[kind, 0] += local_loss[device]
+                losses[kind, 1] += 1
 
 
 @compiled
@@ -101,6 +138,19 @@ def _follow_models(
             diets[one, source] += ((one == source) - diets[one, source]) / memory_rounds
 
 
+@inlined
+def _transport(tree: Bools, diets: Floats, one: int, other: int) -> float:
+    """How much more of `one`'s side of this tree edge is in its model's diet than in the other's: -1 to 1."""
+    surplus, pending = 0.0, [(one, other)]
+    while pending:
+        device, parent = pending.pop()
+        surplus += diets[one, device] - diets[other, device]
+        for child in range(len(tree)):
+            if tree[device, child] and child != parent:
+                pending.append((child, device))
+    return surplus
+
+
 @compiled
 def _match(
     gains: Floats,
@@ -108,8 +158,7 @@ def _match(
     diets: Floats,
     rested: Floats,
     ages: Floats,
-    now: int,
-    rounds: int,
+    urgency: float,
     rule: Schedule,
     radio: Radio,
 ) -> Bools:
@@ -120,23 +169,25 @@ def _match(
         for other in range(one):
             if tree[one, other]:
                 tree_cost, tree_links = tree_cost + 1 / unfaded[one, other], tree_links + 1
-    base = rule.bias + rule.progress * now / rounds + rule.size * np.log(size / 8)
-    base += rule.opening * np.exp(-10 * now / rounds) + rule.closing * np.exp((now - rounds) / 10)
     least_gain = min_power_w(1.0, 1, radio) / radio.max_power_w
     candidates = [(0.0, 0, 0) for _ in range(0)]
     for one in range(size):
         for other in range(one):
             if gains[one, other] <= least_gain:
                 continue
+            score = urgency + rule.cost * np.log(unfaded[one, other] * tree_cost / tree_links)
+            score += rule.fading * np.log(gains[one, other] / unfaded[one, other])
+            score += rule.rest * np.log(min(rested[one], rested[other])) + rule.age * np.log1p(
+                ages[one, other]
+            )
+            if tree[one, other]:
+                score += rule.tree + rule.transport * _transport(tree, diets, one, other)
+            if score + np.log(2.0) <= 0:  # no two diets differ by more
+                continue
             difference = 1e-12
             for source in range(size):
                 difference += (diets[one, source] - diets[other, source]) ** 2
-            score = base + np.log(difference) + rule.tree * tree[one, other]
-            score += rule.cost * np.log(unfaded[one, other] * tree_cost / tree_links)
-            score += rule.fading * np.log(gains[one, other] / unfaded[one, other])
-            score += rule.rest * np.log(min(rested[one], rested[other])) + rule.age * np.log(
-                1 + ages[one, other]
-            )
+            score += np.log(difference)
             if score > 0:
                 candidates.append((-score, one, other))
     links, taken = np.zeros((size, size), np.bool_), np.zeros(size, np.bool_)
