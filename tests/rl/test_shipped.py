@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from cfl_agents import evaluate
 
 
@@ -15,8 +17,9 @@ def test_topology_ppo_meets_the_target_on_under_half_of_the_oracles_energy():
     assert scores["energy_j"]["ppo"] < scores["energy_j"]["oracle"] / 2
 
 
-def test_uav_ppo_is_faster_than_fedatc():
-    scores = means("uav", ["ppo", "fedatc"], 8)
+@pytest.mark.parametrize("fields", [{}, {"num_pois": 60}], ids=["default", "dense"])
+def test_uav_ppo_is_faster_than_fedatc(fields):
+    scores = means("uav", ["ppo", "fedatc"], 8, **fields)
     assert scores["success"]["ppo"] == 1
     assert scores["time_s"]["ppo"] < scores["time_s"]["fedatc"]
 

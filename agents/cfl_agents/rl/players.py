@@ -53,6 +53,11 @@ class LinkPlayer(GraphPlayer):
 
 
 class PoiPlayer(GraphPlayer):
+    """On a map with more PoIs for each UAV than it was trained with, it works the nearest ones only.
+
+    Shown them all, the policy meets a share of unvisited PoIs that it never saw in training, and stalls.
+    """
+
     reader: PoiReader
 
     def __init__(self, env: gym.Env[Any, Any], weights: Weights, deterministic: bool = False) -> None:
@@ -62,12 +67,22 @@ class PoiPlayer(GraphPlayer):
         self._mapped = b""
 
     def act(self, obs: Observation) -> Array:
+        num_uavs = self.reader.num_uavs
         if (positions := obs["position"].tobytes()) != self._mapped:
-            self._distance_m = distance_matrix_m(positions_m(self.config, obs))
-            self._reachable, self._mapped = self.costs.reachable(self._distance_m), positions
-        chosen, num_uavs = self.choose(obs)[1] & self._reachable, self.reader.num_uavs
+            self._distance_m, self._mapped = distance_matrix_m(positions_m(self.config, obs)), positions
+            nearest = np.argsort(self._distance_m[-1, :-1])[
+                : max(round(self.weights.pois_per_uav * num_uavs), 1)
+            ]
+            self._pois, self._reachable = np.sort(nearest), self.costs.reachable(self._distance_m)
+        pois = self._pois
+        if len(pois) < self.config.num_pois:
+            obs = {
+                key: values.reshape(self.config.num_pois, -1)[pois].ravel() if len(values) > 1 else values
+                for key, values in obs.items()
+            }
+        chosen = self.choose(obs)[1] & self._reachable[pois]
         owners = share_out(obs["position"].reshape(-1, 2), chosen, num_uavs, self.reader.stop_length)
-        routes = [(owners == uav).nonzero()[0] for uav in range(1, num_uavs + 1)]
+        routes = [pois[owners == uav] for uav in range(1, num_uavs + 1)]
         if self.config.action == "routes":  # the other views leave the order to the environment
             routes = [find_route(self._distance_m, stops)[0] for stops in routes]
         action: Array = self.view.encode(routes)

@@ -112,7 +112,10 @@ class GraphPolicy(BasePolicy):
     def weights(self) -> GraphWeights:
         """A copy of the actor, which plays and is saved without torch."""
         arrays = {name: value.detach().cpu().numpy().copy() for name, value in self.actor.items()}
-        return GraphWeights(self.reader.task, arrays)
+        if isinstance(self.reader, PoiReader):
+            num_pois = self.observation_space["visits"].shape[0]  # type: ignore[index]
+            return GraphWeights("uav", arrays, num_pois / self.reader.num_uavs)
+        return GraphWeights("topology", arrays)
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
         return self.forward(observation, deterministic)[0]
