@@ -12,7 +12,7 @@ import psutil
 from benchmarks.timing import print_table, side_by_side
 from cfl_agents import evaluate, make_agent, run_study
 
-CHEAP = {"preset": "radio", "rounds": 20}
+CHEAP = {"preset": "radio", "rounds": 10}
 STUDY_EPISODES = 100_000
 
 
