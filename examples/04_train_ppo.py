@@ -18,7 +18,7 @@ env = VecNormalize(env, norm_obs=False, gamma=1.0)
 model = PPO(
     GraphPolicy, env, n_steps=100, batch_size=800, n_epochs=2, gamma=1.0, learning_rate=3e-3, seed=10_000
 )
-model.learn(800 if QUICK else 150_000)
+model.learn(800 if QUICK else 70_000)
 
 for num_devices in (8,) if QUICK else (8, 12):
     fields = {"preset": "fast", "num_devices": num_devices}

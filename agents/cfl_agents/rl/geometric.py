@@ -15,20 +15,14 @@ _POI_KEYS = ("visits", "rounds_since_visit", "batch_accuracy", "alignment", "gra
 def to_graph(obs: Observation, action: str | None = None, *, neighbours: int = 8) -> Data:
     """One observation of either task as a `Data`, with its values unscaled and every edge in both directions.
 
-    | | topology | UAV |
-    |---|---|---|
-    | `pos` | `position` | `position` |
-    | `x` | `pos`, `local_loss`, `present` | `pos`, `visits`, `rounds_since_visit`, `batch_accuracy`, `alignment`, `gradient_norm` |
-    | `edge_index` | the pairs that the view shows | each PoI and its `neighbours` nearest |
-    | `edge_attr` | `link_gain`, `link_age` | distance |
-    | `u`, of shape (1, n) | `progress` | `validation_loss`, `elapsed` |
-
+    It has `x`, `pos`, `edge_index`, `edge_attr` and the graph-level `u`; docs/training.md lists their columns.
     In a topology graph, edge e is the one that entry e of the action asks for, and the reverse edges that
     no entry names come last. `is_action` marks the former.
 
     Args:
+        neighbours: How many nearest PoIs each PoI is joined to.
         action: The topology view. It is needed only where several fit the observation, and then asked for.
-    """  # noqa: E501
+    """
     if not hasattr(obs, "keys") or "position" not in obs or not {"link_gain", "visits"} & obs.keys():
         raise InputError("obs: expected an observation of CFLTopology-v0 or UAVCollection-v0")
     obs = {key: np.asarray(values, np.float32) for key, values in obs.items()}
