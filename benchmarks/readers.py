@@ -1,6 +1,6 @@
 """The file readers beside the obvious alternative, on large generated files.
 
-Run with `python benchmarks/readers.py`. A ratio above 1 means that ours takes less CPU time.
+Run with `python -m benchmarks readers`. A ratio above 1 means that ours takes less CPU time.
 """
 
 import csv
@@ -160,7 +160,3 @@ def main():
             for job, other, ours, theirs in cases(Path(scratch), rng):
                 ours_s, theirs_s = cpu_s(ours), cpu_s(theirs)
                 print(f"{job:48}{other:26}{ours_s:9.3f}{theirs_s:12.3f}{theirs_s / ours_s:8.2f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

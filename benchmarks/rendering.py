@@ -1,4 +1,4 @@
-"""Frames a second through `gym.make`, on one thread: `python benchmarks/rendering.py`.
+"""Frames a second through `gym.make`, on one thread: `python -m benchmarks rendering`.
 
 Each case draws every round of a fresh environment's first episode, so the time includes building the canvas
 and redrawing it when an axis grows. Beside it stands a plain Matplotlib redraw of the same axes.
@@ -77,7 +77,3 @@ def main() -> None:
             rate, later = len(times_s) / sum(times_s), (len(times_s) - 1) / sum(times_s[1:])
             print(f"{name:32}{len(times_s):7}{rate:10.0f}{later:17.0f}{later * plain_s:10.1f}x")
         print(f"stepping with an unused render mode takes {training_ratio():.2f} of the time without one")
-
-
-if __name__ == "__main__":
-    main()

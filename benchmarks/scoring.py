@@ -100,7 +100,3 @@ def main():
     study_overhead()
     evaluate_overhead()
     two_jobs()
-
-
-if __name__ == "__main__":
-    main()

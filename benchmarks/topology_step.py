@@ -1,6 +1,8 @@
 """CFLTopology-v0 through each interface, beside its rivals. Every figure covers whole episodes."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -130,6 +132,45 @@ def vector_envs():
     print_table("Topology's vector environments", header, rows)
 
 
+def options():
+    rng = np.random.default_rng(0)
+    sites_m, size = rng.uniform(-700, 700, (8, 2)), 8
+
+    def channel(positions_m, rng):
+        return 5e-5 / (1 + np.square(positions_m[:, :, None] - positions_m[:, None]).sum(-1))
+
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "trace.csv")
+        lines = [
+            f"{time_s},{node},{rng.uniform(-700, 700)},{y}"
+            for time_s in range(0, 999, 9)
+            for node, (_, y) in enumerate(sites_m)
+        ]
+        trace.write_text("\n".join(["time,id,x,y", *lines]))
+        cases = {
+            "default": {},
+            "sites": {"sites": sites_m},
+            "a trace": {"mobility": trace},
+            "own channel": {"channel": channel},
+        }
+        cases["own mixing"] = {
+            "mixing": lambda links: (links + np.eye(size)) / (links.sum(1, keepdims=True) + 1)
+        }
+        for name, values in {
+            "action": ["nearest", "power"],
+            "partition": ["iid", "shards", "quantity"],
+            "mobility": ["random-waypoint", "gauss-markov"],
+            "fading": ["rician"],
+            "shadowing_db": [4],
+            "path_loss_exponent": [2.3],
+        }.items():
+            cases |= {f"{name}={value}": {name: value} for value in values}
+        envs = {name: gym.make(ENV_ID, loss_target=1.0, **fields) for name, fields in cases.items()}
+    times_s = side_by_side({name: partial(replay, env, recorded(env, SEED)[0]) for name, env in envs.items()})
+    rows = [[name, f"{time_s / times_s['default']:.2f}"] for name, time_s in times_s.items()]
+    print_table("Topology under each option", ["option", "time over the default's"], rows)
+
+
 def agents():
     def decision_us(name, size):
         fields = {"action": "power"} if "power" in name else {}
@@ -150,4 +191,5 @@ def agents():
 def main():
     single_env()
     vector_envs()
+    options()
     agents()

@@ -1,10 +1,9 @@
-"""The torch backend beside a plain loop over modules and optimisers: `python benchmarks/torch_backend.py`.
+"""The torch backend beside a plain loop over modules and optimisers: `python -m benchmarks torch_backend`.
 
 Both sides run the same architecture on the same data, for 8 devices with batches of 32, on one thread.
 """
 
 import math
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from benchmarks.timing import cpu_s
 from cfl_envs.data.dataset import Dataset
 from cfl_envs.learning.config import LearningConfig
 from cfl_envs.learning.inputs import prepare_inputs
@@ -46,12 +46,6 @@ def small_mlp(input_shape: Shape, num_classes: int) -> nn.Module:
 
 def speed_ratio(loop: Callable[[], object], ours: Callable[[], object]) -> float:
     """The median over alternating runs, so that a busy machine slows both sides alike."""
-
-    def cpu_s(run: Callable[[], object]) -> float:
-        start = time.process_time()
-        run()
-        return time.process_time() - start
-
     return float(np.median([cpu_s(loop) / cpu_s(ours) for _ in range(REPEATS)]))
 
 
@@ -101,7 +95,3 @@ def main() -> None:
             for shape in ((1, 28, 28), (3, 32, 32)):
                 train, evaluate = compare(factory, shape)
                 print(f"{name:<32}{shape!s:<12}{train:>7.2f}x{evaluate:>9.2f}x")
-
-
-if __name__ == "__main__":
-    main()

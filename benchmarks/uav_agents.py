@@ -46,7 +46,3 @@ def main():
     print_table(
         "UAV: milliseconds per `act`", header, [list(row) for row in zip(names, *columns, strict=True)]
     )
-
-
-if __name__ == "__main__":
-    main()

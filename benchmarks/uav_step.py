@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.timing import print_table, side_by_side
 from benchmarks.uav_rivals import TorchBatched, TorchLoop, TorchVmap, record_rounds
 from cfl_agents import make_agent
+from cfl_envs import make_sb3_vec_env
 
 ENV_ID = "cfl_envs:UAVCollection-v0"
 SIZES = {"small": (10, 2), "default": (20, 4), "ten times": (200, 40)}
@@ -61,9 +62,12 @@ def _interfaces():
             mode: partial(_replay, gym.make_vec(ENV_ID, _NUM_ENVS, mode, loss_target=1e-3, **fields), actions)
             for mode in ("vector_entry_point", "sync")
         }
-        native_s, sync_s = side_by_side(runs, repeats=3).values()
-        rows.append([name, f"{native_s / actions[..., 0].size * 1e3:.2f}", f"{sync_s / native_s:.2f}x"])
-    header = ["task", "ms per env-step", "speed over SyncVectorEnv"]
+        venv = make_sb3_vec_env(ENV_ID, _NUM_ENVS, seed=0, loss_target=1e-3, **fields)
+        runs["sb3"] = lambda venv=venv, actions=actions: [venv.reset(), *map(venv.step, actions)]
+        native_s, sync_s, sb3_s = side_by_side(runs, repeats=3).values()
+        ratios = f"{sync_s / native_s:.2f}x", f"{sync_s / sb3_s:.2f}x"
+        rows.append([name, f"{native_s / actions[..., 0].size * 1e3:.2f}", *ratios])
+    header = ["task", "ms per env-step", "make_vec over SyncVectorEnv", "SB3 env over SyncVectorEnv"]
     print_table(f"UAV: {_NUM_ENVS} environments on random actions, reset included", header, rows)
 
 
@@ -94,7 +98,3 @@ def main():
     _against_torch()
     _interfaces()
     _options()
-
-
-if __name__ == "__main__":
-    main()

@@ -7,6 +7,7 @@ from typing import Any
 _LAZY = {
     "Agent": "cfl_agents.agent",
     "GraphPolicy": "cfl_agents.rl.policy",
+    "animate": "cfl_agents.benchmark.animation",
     "evaluate": "cfl_agents.benchmark.evaluation",
     "load_results": "cfl_agents.benchmark.studies.results",
     "make_agent": "cfl_agents.registry",

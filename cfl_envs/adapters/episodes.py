@@ -1,6 +1,5 @@
 """What every interface does before it reaches a simulator: checks, seeds and `info` dictionaries."""
 
-import operator
 import reprlib
 from typing import Any
 
@@ -9,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from cfl_envs.core.arrays import Array
-from cfl_envs.core.errors import InputError, unknown_name
+from cfl_envs.core.errors import InputError, unknown_name, whole_number
 from cfl_envs.core.simulator import Outcome, Simulator
 from cfl_envs.core.tasks import find_task
 
@@ -24,18 +23,13 @@ class EpisodeNotRunning(InputError, ResetNeeded):
 def build_simulator(task: str, num_envs: int, render_mode: str | None, fields: dict[str, Any]) -> Simulator:
     if render_mode is not None and render_mode not in RENDER_MODES:
         raise unknown_name("render_mode", render_mode, RENDER_MODES)
-    if not isinstance(num_envs, int | np.integer) or num_envs < 1:
-        raise InputError(f"num_envs={num_envs!r}: should be a whole number, at least 1")
+    num_envs = whole_number("num_envs", num_envs, 1)
     simulator = find_task(task).simulator
-    return simulator(simulator.resolve(**fields), int(num_envs))
+    return simulator(simulator.resolve(**fields), num_envs)
 
 
 def checked_seed(seed: Any) -> int | None:
-    if seed is None:
-        return None
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed={seed!r}: should be a whole number, at least 0")
-    return operator.index(seed)
+    return None if seed is None else whole_number("seed", seed, 0)
 
 
 def episode_seed(seed: int | None, rng: np.random.Generator) -> int:

@@ -55,7 +55,7 @@ def parallel_env(
         fields: Config fields, as for `gym.make`.
     """
     if ParallelEnv is object:
-        raise InputError('parallel_env needs PettingZoo: pip install "cfl-envs[multi-agent]"')
+        raise InputError("parallel_env needs PettingZoo: pip install pettingzoo")
     return TaskParallelEnv(env_id, rewards, render_mode, fields)
 
 

@@ -70,7 +70,7 @@ class _Window:
         try:
             import pygame
         except ImportError:
-            raise InputError('render_mode="human" needs pygame-ce: pip install "cfl-envs[video]"') from None
+            raise InputError('render_mode="human" needs pygame-ce: pip install pygame-ce') from None
         pygame.display.init()
         self._pygame, self._clock, self._fps = pygame, pygame.time.Clock(), fps
         self._window: Any = pygame.Window(title, hidden=True)

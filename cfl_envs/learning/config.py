@@ -28,5 +28,7 @@ class LearningConfig(Config):
     model: Literal["linear", "mlp", "cnn"] | Callable[..., Any] = Field(
         default="mlp", description='"linear", "mlp", "cnn", or a function that returns an `nn.Module`.'
     )
-    hidden_widths: Widths = Field(default=(29,), description='Hidden layer widths of "mlp".')
+    hidden_widths: Widths = Field(
+        default=(29,), description='Hidden layer widths. Setting them turns an unset `model` to "mlp".'
+    )
     device: str = Field(default="cpu", description='Torch device. Any but "cpu" uses the torch backend.')

@@ -48,7 +48,7 @@ class UavScene(Scene):
             score, met = state.accuracy[row], state.accuracy[row] >= config.accuracy_target
             progress = f"accuracy {score:.1%}"
         success = bool(now and met and time_s <= config.time_limit_s)
-        value = state.alignment[row] - config.smoothness * config.learning_rate / 2 * state.gradient_norm[row]
+        value = config.loss_reduction(state.alignment[row], state.gradient_norm[row])
         stops = sorties.stops[row]
         counts = (
             f"stops {stops.sum():,}    dropped {sorties.dropped_stops[row].sum():,}    "

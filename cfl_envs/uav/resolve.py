@@ -24,6 +24,8 @@ def resolve(**fields: Any) -> UavConfig:
     config = UavConfig(**fields)
     if config.loss_target is None and config.accuracy_target is None:
         config = UavConfig(**{name: value for name, value in fields.items() if name != "loss_target"})
+    if config.is_set("hidden_widths"):
+        config = config.with_defaults(model="mlp")
     sites_m = load_sites_m(config)
     config = _resolve_map(config, sites_m)
     if not config.is_set("min_speed_mps"):

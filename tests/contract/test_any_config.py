@@ -10,41 +10,26 @@ from cfl_envs import InputError
 from cfl_envs.topology.config import TopologyConfig
 from cfl_envs.uav.config import UavConfig
 
-VALUES = st.sampled_from(
-    [
-        0,
-        1,
-        2,
-        3,
-        -1,
-        0.5,
-        1e-300,
-        1e-9,
-        1e12,
-        1e300,
-        10**30,
-        np.nan,
-        np.inf,
-        np.int64(2),
-        np.float32(0.25),
-        True,
-        None,
-    ]
-    + [
-        "",
-        "3",
-        "none",
-        "iid",
-        "static",
-        "rayleigh",
-        (),
-        (1, 2),
-        [[0, 1], [2, 3]],
-        np.zeros((2, 2)),
-        {},
-        object(),
-    ]
-)
+NUMBERS = [
+    0,
+    1,
+    2,
+    3,
+    -1,
+    0.5,
+    1e-300,
+    1e-9,
+    1e12,
+    1e300,
+    10**30,
+    np.nan,
+    np.inf,
+    np.int64(2),
+    np.float32(0.25),
+]
+WORDS = ["", "3", "none", "iid", "static", "rayleigh"]
+OTHERS = [True, None, (), (1, 2), [[0, 1], [2, 3]], np.zeros((2, 2)), {}, object()]
+VALUES = st.sampled_from(NUMBERS + WORDS + OTHERS)
 TASKS = {
     "CFLTopology-v0": (TopologyConfig, {"model": "linear", "loss_target": 1.0, "rounds": 3}),
     "UAVCollection-v0": (UavConfig, {"loss_target": 1.0}),

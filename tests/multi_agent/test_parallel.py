@@ -152,6 +152,4 @@ def test_without_pettingzoo_the_error_names_the_extra():
         "import sys; sys.modules['pettingzoo'] = None; from cfl_envs import parallel_env; parallel_env('uav')"
     )
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert error.rstrip().endswith(
-        'InputError: parallel_env needs PettingZoo: pip install "cfl-envs[multi-agent]"'
-    )
+    assert error.rstrip().endswith("InputError: parallel_env needs PettingZoo: pip install pettingzoo")

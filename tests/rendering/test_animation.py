@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cfl_agents import animate
 from cfl_agents.benchmark import animation
-from cfl_agents.benchmark.animation import animate
 from cfl_agents.cli import main
 
 RADIO = ["--set", "preset=radio", "--set", "rounds=4"]

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, get_args
 
 import gymnasium as gym
@@ -11,7 +10,7 @@ import gymnasium as gym
 from cfl_agents.benchmark.rules import RULES
 from cfl_agents.registry import listings
 from cfl_agents.registry.recipes import Recipe, label_of
-from cfl_envs.core.errors import InputError, unknown_name
+from cfl_envs.core.errors import InputError, unknown_name, whole_number
 from cfl_envs.core.tasks import Task
 
 MAX_EPISODES = 10_000_000
@@ -32,12 +31,6 @@ class Entry:
 
 def make_env(task: Task, fields: Mapping[str, Any]) -> gym.Env[Any, Any]:
     return gym.make(task.env_id, disable_env_checker=True, **fields).unwrapped
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name}={value!r}: should be a whole number from {least:,} to {most:,}")
-    return int(value)
 
 
 def seed_range(episodes: Any, seed: Any) -> range:

@@ -10,9 +10,8 @@ from concurrent.futures import Future
 from typing import Any, Protocol
 
 from cfl_agents.benchmark.batches import Batch, Bench, Work, play_remotely
-from cfl_agents.benchmark.entries import whole_number
 from cfl_agents.registry.imports import USER_FOLDERS
-from cfl_envs.core.errors import InputError
+from cfl_envs.core.errors import InputError, whole_number
 
 MAX_JOBS = 1024
 _CONNECT_TIMEOUT_S = 10
@@ -111,7 +110,7 @@ class _Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("scheduler: Dask is missing; pip install 'cfl-envs[cluster]'") from None
+            raise InputError("scheduler: Dask is missing; pip install 'dask[distributed]'") from None
         if not isinstance(address, str) or not address.strip():
             raise InputError(f"scheduler={address!r}: should be an address such as tcp://host:8786")
         try:

@@ -61,10 +61,9 @@ def ppo(
     It writes model.zip, curve.csv, curve.png and, for the graph policy, weights.npz, twice a minute and
     at the end. Score the model with `cfl benchmark TASK --agent DIR/model.zip`.
     """
-    from cfl_agents.benchmark.entries import whole_number
     from cfl_agents.benchmark.files import require_writable
     from cfl_agents.rl.settings import DEFAULT_STEPS, PpoSettings
-    from cfl_envs.core.errors import InputError
+    from cfl_envs.core.errors import InputError, whole_number
     from cfl_envs.core.tasks import find_task
 
     task, fields, tuned = find_task(task).name, parse_settings(settings), parse_settings(tuning)

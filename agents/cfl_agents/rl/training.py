@@ -143,7 +143,7 @@ def _maskable_ppo(view: str) -> Any:
     try:
         from sb3_contrib import MaskablePPO
     except ImportError:
-        raise InputError("the masked policy needs sb3-contrib: install cfl-envs[masks]") from None
+        raise InputError("the masked policy needs sb3-contrib: pip install sb3-contrib") from None
     return MaskablePPO
 
 

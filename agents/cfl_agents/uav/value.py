@@ -25,10 +25,9 @@ def bandit_statistics(obs: Observation) -> Statistics:
 
 
 def loss_reduction(config: UavConfig, statistics: Statistics, *, subtract_curvature: bool = True) -> Floats:
-    """V_p = m (eta0 <g_p, G> - K eta0^2 |g_p|^2 / 2). The slides print a plus sign for the minus."""
-    rate = config.learning_rate
-    curvature = (-1 if subtract_curvature else 1) * config.smoothness * rate**2 / 2
-    return config.local_passes * (rate * statistics.alignment + curvature * statistics.gradient_norm)
+    """V_p. The slides print a plus sign before its curvature term."""
+    sign = 1 if subtract_curvature else -1
+    return config.loss_reduction(statistics.alignment, sign * statistics.gradient_norm)
 
 
 def relative_value(value: Floats, known: Bools) -> Floats:

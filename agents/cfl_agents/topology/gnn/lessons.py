@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from rich.progress import track
 from cfl_agents.topology.oracle import least_energy_tree
 from cfl_envs.adapters.gymnasium import TaskEnv
 from cfl_envs.core.arrays import Bools, Floats, Floats32
-from cfl_envs.core.errors import InputError
+from cfl_envs.core.errors import InputError, whole_number
 from cfl_envs.topology.config import TopologyConfig
 
 MAX_LAYOUTS = 1_000_000
@@ -40,12 +39,12 @@ class Course:
         batch_size: int,
         learning_rate: float,
     ) -> None:
-        self.layouts = _whole("layouts", layouts, 1, MAX_LAYOUTS)
-        self.steps = _whole("steps", steps, 0, MAX_STEPS)
-        self.batch_size = min(_whole("batch_size", batch_size, 1, MAX_LAYOUTS), self.layouts)
+        self.layouts = whole_number("layouts", layouts, 1, MAX_LAYOUTS)
+        self.steps = whole_number("steps", steps, 0, MAX_STEPS)
+        self.batch_size = min(whole_number("batch_size", batch_size, 1, MAX_LAYOUTS), self.layouts)
         if not isinstance(learning_rate, int | float | np.floating) or not 0 < learning_rate < math.inf:
             raise InputError(f"learning_rate={learning_rate!r}: should be a positive number")
-        self.rng = np.random.default_rng(_whole("seed", seed, 0, 2**62))
+        self.rng = np.random.default_rng(whole_number("seed", seed, 0, 2**62))
         # Labels depend on the radio alone, so no model is trained and no loss target is calibrated.
         given = TopologyConfig(**env_kwargs or {}).replace(constraint="connected", action="pairs")
         self._env = TaskEnv("topology", **{name: getattr(given, name) for name in given.model_fields_set})
@@ -86,9 +85,3 @@ class Course:
 
     def _tracked(self, items: Iterable[int], description: str) -> Iterable[int]:
         return track(items, f"{description:17}", console=Console(stderr=True)) if self._progress else items
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name}={value!r}: should be a whole number from {least:,} to {most:,}")
-    return int(value)
