@@ -218,12 +218,15 @@ def backpropagate(
                 if level or storage != SPARSE:
                     _add_gradient(target, layer, work, count)
             if storage == SPARSE:
+                following = at(pointer(models, np.float32), which[min(index + 1, len(which) - 1)] * row_size)
+                share = features * LANES // count
                 for unit in range((first[FAN_OUT] - 1) & -LANES, -1, -LANES):  # the last is still in cache
                     panel, errors = at(target, unit * first[PANEL_ROWS]), at(work, first[ERROR] + unit)
                     for place in range(count):
                         start, stop = starts[chosen[place]], starts[chosen[place] + 1]
                         overlap, error = mean_overlap[chosen[place]], load(at(errors, place * stride))
-                        sparse_backward(panel, features, at(entries, start), stop - start, overlap, error)
+                        upcoming = at(following, unit * first[PANEL_ROWS] + place * share)
+                        sparse_backward(panel, features, at(entries, start), stop - start, overlap, error, upcoming)
         scores[0, index] /= batch
         scores[1, index] /= batch
     return scores

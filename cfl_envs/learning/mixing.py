@@ -5,7 +5,7 @@ import numpy as np
 from cfl_envs.core.arrays import Floats, Floats32, Ints
 from cfl_envs.core.compiled import compiled
 from cfl_envs.learning.learner import ROW_ALIGNMENT
-from cfl_envs.learning.vectors import LANES, at, load, multiply_add, pointer, splat, store
+from cfl_envs.learning.vectors import LANES, at, load, multiply_add, pointer, prefetch, splat, store
 
 
 @compiled
@@ -53,3 +53,4 @@ def mix_models(models: Floats32, groups: Ints, weights: Floats) -> None:
                 target = at(first, pointer(changed, np.int64)[place])
                 for lane in range(0, ROW_ALIGNMENT, LANES):
                     store(at(target, lane), load(at(out, lane)))
+                    prefetch(at(target, lane + 4 * ROW_ALIGNMENT))

@@ -91,11 +91,12 @@ def sparse_forward(
 
 @inlined
 def sparse_backward(
-    panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any
+    panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any, upcoming: Pointer
 ) -> None:
-    """Add one sample's gradient to the panel."""
+    """Add one sample's gradient to the panel. Stores bound this, so it can also fetch `upcoming` memory."""
     word = 0
     while word < words:
+        prefetch(at(upcoming, 2 * word))
         group, word = at(entries, word), word + _GROUP_WORDS
         for member in range(4):
             add_scaled(_pixel_row(panel, group, member), splat(group[member]), error)

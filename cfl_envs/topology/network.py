@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cfl_envs.core.arrays import Array, Bools, Floats, Ints
-from cfl_envs.core.compiled import compiled
+from cfl_envs.core.compiled import compiled, inlined
 from cfl_envs.core.seeding import Stream, stream_keys, uniform_at
 from cfl_envs.physics.graphs import count_components, nearest_neighbours
 from cfl_envs.physics.radio import DEADLINE_TOLERANCE, Radio, fading_gain, latency_s, min_power_w, path_gain
@@ -18,12 +18,9 @@ from cfl_envs.topology.state import TopologyState, empty_state
 _NO_FADING = -1.0
 
 
-class Exchange(NamedTuple):
-    """One round's transmissions in each of n environments. Matrices are (n, M, M), sender by receiver."""
+class Costs(NamedTuple):
+    """One round's entries of `info`, for each of n environments."""
 
-    power_w: Floats
-    link_latency_s: Floats
-    exchanged: Bools
     energy_j: Floats
     latency_s: Floats
     links: Ints
@@ -41,7 +38,8 @@ class Network:
         neighbours = config.k_nearest if config.action == "nearest" else 0
         self._channel = self.radio, config.channel is None, self._k_factor, neighbours, config.radius_m
         samples = config.num_devices * config.local_steps * config.batch_size
-        self._compute_j = samples * config.compute_j_per_sample if config.constraint == "loss" else 0.0
+        compute_j = samples * config.compute_j_per_sample if config.constraint == "loss" else 0.0
+        self._round = self.view.senders, self.view.sets_power, compute_j, *self._channel
 
     def reset(self, rows: Ints, seeds: Sequence[int]) -> None:
         state = self.state
@@ -66,24 +64,21 @@ class Network:
     def update_channel(self, rows: Ints) -> None:
         _update_channel(self.state, rows, *self._channel)
 
-    def transmit(self, rows: Ints, actions: Array) -> Exchange:
-        """What these actions would do. The state is left as it is."""
-        view = self.view
-        return Exchange(
-            *_transmit(
-                self.state,
-                rows,
-                view.decode(actions),
-                view.senders,
-                view.sets_power,
-                self.radio,
-                self._compute_j,
-            )
-        )
+    def play_round(self, rows: Ints, actions: Array) -> Costs:
+        """Transmit, record what was exchanged, and move the devices."""
+        return Costs(*_play_round(self.state, rows, self.view.decode(actions), *self._round))
 
-    def finish_round(self, rows: Ints, exchange: Exchange) -> None:
-        """Record the exchange and move the devices."""
-        _finish_round(self.state, rows, *exchange[:4], exchange.components, *self._channel)
+    def rehearse(self, rows: Ints, actions: Array) -> tuple[Costs, Bools]:
+        """What `play_round` would cost and exchange. The state is left as it is."""
+        state = self.state
+        here_m = state.path_m[rows, state.rounds_done[rows], None].repeat(2, axis=1)
+        copy = TopologyState(  # an episode of this round alone
+            **{name: getattr(state, name)[rows] for name in state._fields if name not in ("path_m", "drawn_gain")},
+            path_m=here_m,
+            drawn_gain=state.drawn_gain[rows, :0],
+        )
+        copy.rounds_done[:] = 0
+        return Costs(*_play_round(copy, np.arange(len(rows)), self.view.decode(actions), *self._round)), copy.exchanged
 
 
 @compiled
@@ -119,92 +114,69 @@ def _update_channel(
                 state.receivers[row, entry] = receiver
 
 
+@inlined
+def _send(power_w: Floats, needed_s: Floats, gain: Floats, sets_power: bool, radio: Radio) -> tuple[float, float]:
+    """Energy and slowest time on air. Fills in the latencies, and the powers where they only mark a link."""
+    energy_j = slowest_s = 0.0
+    for sender in range(len(gain)):
+        degree = 0
+        for receiver in range(len(gain)):
+            degree += power_w[sender, receiver] > 0
+        unit_power_w = min_power_w(1.0, degree, radio) if degree else 0.0
+        for receiver in range(len(gain)):
+            link = sender, receiver
+            if power_w[link] == 0:
+                needed_s[link] = 0.0
+                continue
+            if not sets_power:
+                power_w[link] = min(unit_power_w / gain[link], radio.max_power_w)
+            if sets_power or power_w[link] == radio.max_power_w:
+                needed_s[link] = latency_s(power_w[link], gain[link], degree, radio)
+            else:  # eq. 15 is the power whose latency is the deadline
+                needed_s[link] = radio.deadline_s
+            on_air_s = min(needed_s[link], radio.deadline_s)
+            energy_j, slowest_s = energy_j + power_w[link] * on_air_s, max(slowest_s, on_air_s)
+    return energy_j, slowest_s
+
+
 @compiled
-def _transmit(
-    state: TopologyState,
-    rows: Ints,
-    requests: Floats,
-    senders: Ints,
-    sets_power: bool,
-    radio: Radio,
-    compute_j: float,
+def _play_round(
+    state: TopologyState, rows: Ints, requests: Floats, senders: Ints, sets_power: bool, compute_j: float, radio: Radio, *channel: Any
 ) -> tuple[Array, ...]:
     count, size = len(rows), state.gain.shape[1]
-    power_w, link_latency_s = np.zeros((count, size, size)), np.zeros((count, size, size))
-    exchanged = np.zeros((count, size, size), np.bool_)
-    energy_j, slowest_s = np.zeros(count), np.zeros(count)
-    links, failed_links, components = (
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-    )
+    energy_j, slowest_s = np.empty(count), np.empty(count)
+    links, failed, components = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
     queue, absent = np.empty(size, np.int64), np.empty(size, np.bool_)
     limit_s = radio.deadline_s * (1 + DEADLINE_TOLERANCE)
     for index, row in enumerate(rows):
-        power, latency = power_w[index], link_latency_s[index]
+        power_w, needed_s, exchanged = state.power_w[row], state.latency_s[row], state.exchanged[row]
         for device in range(size):
             absent[device] = np.isnan(state.path_m[row, state.rounds_done[row], device, 0])
             components[index] -= absent[device]
+            for other in range(size):
+                power_w[device, other] = 0.0
         for entry, sender in enumerate(senders):
             receiver = state.receivers[row, entry]
             if requests[index, entry] > 0 and not (absent[sender] or absent[receiver]):
-                power[sender, receiver] = requests[index, entry]
+                power_w[sender, receiver] = requests[index, entry]
                 if not sets_power:
-                    power[receiver, sender] = 1.0
+                    power_w[receiver, sender] = 1.0
+        radio_j, slowest_s[index] = _send(power_w, needed_s, state.gain[row], sets_power, radio)
 
-        energy_j[index] = compute_j
-        for sender in range(size):
-            degree = 0
-            for receiver in range(size):
-                degree += power[sender, receiver] > 0
-            unit_power_w = min_power_w(1.0, degree, radio) if degree else 0.0
-            for receiver in range(size):
-                if power[sender, receiver] == 0:
-                    continue
-                gain = state.gain[row, sender, receiver]
-                if not sets_power:
-                    power[sender, receiver] = min(unit_power_w / gain, radio.max_power_w)
-                if sets_power or power[sender, receiver] == radio.max_power_w:
-                    latency[sender, receiver] = latency_s(power[sender, receiver], gain, degree, radio)
-                else:  # eq. 15 is the power whose latency is the deadline
-                    latency[sender, receiver] = radio.deadline_s
-                on_air_s = min(latency[sender, receiver], radio.deadline_s)
-                energy_j[index] += power[sender, receiver] * on_air_s
-                slowest_s[index] = max(slowest_s[index], on_air_s)
-
+        state.rounds_done[row] += 1
         for one in range(size):
             for other in range(one):
-                sent = int(power[one, other] > 0) + int(power[other, one] > 0)
-                if sent == 2 and max(latency[one, other], latency[other, one]) <= limit_s:
-                    exchanged[index, one, other] = exchanged[index, other, one] = True
-                    links[index] += 1
-                elif sent:
-                    failed_links[index] += 1
-        components[index] += count_components(exchanged[index], queue)
-    return power_w, link_latency_s, exchanged, energy_j, slowest_s, links, failed_links, components
-
-
-@compiled
-def _finish_round(
-    state: TopologyState,
-    rows: Ints,
-    power_w: Floats,
-    latency_s: Floats,
-    exchanged: Bools,
-    energy_j: Floats,
-    components: Ints,
-    *channel: Any,
-) -> None:
-    size = state.gain.shape[1]
-    for index, row in enumerate(rows):
-        state.rounds_done[row] += 1
+                sent = int(power_w[one, other] > 0) + int(power_w[other, one] > 0)
+                arrived = sent == 2 and max(needed_s[one, other], needed_s[other, one]) <= limit_s
+                exchanged[one, other] = exchanged[other, one] = arrived
+                links[index] += arrived
+                failed[index] += sent > 0 and not arrived
+                if arrived:
+                    state.exchange_round[row, one, other] = state.rounds_done[row]
+                    state.exchange_round[row, other, one] = state.rounds_done[row]
+        components[index] += count_components(exchanged, queue)
+        energy_j[index] = radio_j + compute_j
         state.total_energy_j[row] += energy_j[index]
         state.always_connected[row] &= components[index] <= 1
-        for one in range(size):
-            for other in range(size):
-                state.power_w[row, one, other] = power_w[index, one, other]
-                state.latency_s[row, one, other] = latency_s[index, one, other]
-                state.exchanged[row, one, other] = exchanged[index, one, other]
-                if exchanged[index, one, other]:
-                    state.exchange_round[row, one, other] = state.rounds_done[row]
-    _update_channel(state, rows, *channel)
+    _update_channel(state, rows, radio, *channel)
+    return energy_j, slowest_s, links, failed, components

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cfl_envs.core.arrays import Array, Bools, Floats, Ints, Observation, require_memory
+from cfl_envs.core.arrays import Array, Bools, Ints, Observation, require_memory
 from cfl_envs.core.errors import InputError
 from cfl_envs.core.simulator import Outcome
 from cfl_envs.learning.learner import DIVERGED_LOSS
 from cfl_envs.physics.radio import DEADLINE_TOLERANCE, latency_s
 from cfl_envs.topology.config import TopologyConfig
-from cfl_envs.topology.network import Exchange, Network
+from cfl_envs.topology.network import Network
 from cfl_envs.topology.observations import observation_space, observe
 from cfl_envs.topology.resolution import resolve
 from cfl_envs.topology.state import TopologyState, state_bytes
@@ -47,31 +47,31 @@ class TopologySimulator:
             self.training.reset(rows, seeds)
 
     def step(self, rows: Ints, actions: Array) -> Outcome:
-        config, state = self.config, self.network.state
-        exchange, rounds_done = self.network.transmit(rows, actions), state.rounds_done[rows]
-        reward, terminated = exchange.energy_j / -self._reference_energy_j, rounds_done == config.rounds - 1
-        outcome = Outcome(reward, terminated, _costs(exchange), {})
-        if self.training:
-            state.local_loss[rows] = losses = self.training.play_round(rows, rounds_done, exchange.exchanged)
-            self._judge_loss(self.training, rows, rounds_done + 1, losses, outcome)
-        self.network.finish_round(rows, exchange)
-        if not self.training:
-            reward -= config.miss_penalty / config.rounds * np.maximum(exchange.components - 1, 0)
-            outcome.info["is_success"], outcome.given["is_success"] = (
-                state.always_connected[rows],
-                terminated.copy(),
-            )
-        outcome.info["total_energy_j"] = state.total_energy_j[rows]
+        config, state, training = self.config, self.network.state, self.training
+        weights = None
+        if training and callable(config.mixing):  # first, so that a rule that fails leaves the round unplayed
+            weights = training.mixing_weights(self.network.rehearse(rows, actions)[1])
+        rounds_before, costs = state.rounds_done[rows], self.network.play_round(rows, actions)
+        reward, terminated = costs.energy_j / -self._reference_energy_j, rounds_before == config.rounds - 1
+        info, given = costs._asdict(), dict[str, Bools]()
+        info["total_energy_j"] = state.total_energy_j[rows]
+        outcome = Outcome(reward, terminated, info, given)
+        if training:
+            if weights is None:
+                weights = training.mixing_weights(state.exchanged.take(rows, 0))
+            state.local_loss[rows] = losses = training.play_round(rows, rounds_before, weights)
+            all_sound = np.count_nonzero(losses <= DIVERGED_LOSS) == losses.size
+            if not all_sound or config.eval_every or np.count_nonzero(terminated):
+                self._judge_loss(training, rows, outcome)
+        else:
+            reward -= config.miss_penalty / config.rounds * np.maximum(costs.components - 1, 0)
+            info["is_success"], given["is_success"] = state.always_connected[rows], terminated.copy()
         return outcome
 
-    def _judge_loss(
-        self, training: Training, rows: Ints, rounds_done: Ints, losses: Floats, outcome: Outcome
-    ) -> None:
+    def _judge_loss(self, training: Training, rows: Ints, outcome: Outcome) -> None:
         """Evaluate the rows that are due, and end and penalise those that missed the target or diverged."""
         config, (reward, terminated, info, given) = self.config, outcome
-        if not (config.eval_every or np.count_nonzero(terminated)) and losses.max() <= DIVERGED_LOSS:
-            return
-        diverged = ~(losses <= DIVERGED_LOSS).all(1)
+        rounds_done, diverged = self.state.rounds_done[rows], ~(self.state.local_loss[rows] <= DIVERGED_LOSS).all(1)
         due = terminated | diverged | (rounds_done % (config.eval_every or config.rounds) == 0)
         loss, accuracy = np.zeros(len(rows)), np.zeros(len(rows))
         if due.any():
@@ -101,8 +101,8 @@ class TopologySimulator:
         return np.stack([np.ones_like(arrives), arrives], axis=-1).reshape(len(rows), -1)
 
     def preview(self, row: int, action: Array) -> dict[str, Any]:
-        exchange = self.network.transmit(np.array([row]), action[None])
-        return {key: values.item() for key, values in _costs(exchange).items()}
+        costs = self.network.rehearse(np.array([row]), action[None])[0]
+        return {key: values.item() for key, values in costs._asdict().items()}
 
     def last_round(self, row: int) -> dict[str, Array]:
         state, deadline_s = self.state, self.config.deadline_s
@@ -119,13 +119,3 @@ class TopologySimulator:
             "arrived": needed_s <= deadline_s * (1 + DEADLINE_TOLERANCE),
             "exchanged": state.exchanged[row, sender, receiver],
         }
-
-
-def _costs(exchange: Exchange) -> dict[str, Array]:
-    return {
-        "energy_j": exchange.energy_j,
-        "latency_s": exchange.latency_s,
-        "links": exchange.links,
-        "failed_links": exchange.failed_links,
-        "components": exchange.components,
-    }

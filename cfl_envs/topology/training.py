@@ -15,12 +15,12 @@ from cfl_envs.learning.backends import make_learner
 from cfl_envs.learning.inputs import prepare_inputs
 from cfl_envs.learning.learner import DIVERGED_LOSS
 from cfl_envs.learning.mixing import mix_models
-from cfl_envs.physics.graphs import mixing_weights
+from cfl_envs.physics import graphs
 from cfl_envs.topology.config import TopologyConfig
 
 # A link's weight is 1 / (scale * the larger degree + offset).
 _MIXING_RULES = {"paper": (1.0, 0.0), "metropolis": (1.0, 1.0), "lazy": (2.0, 0.0)}
-_CACHE_BYTES = 2**19
+_CACHE_BYTES = 2**20
 
 
 class Problem:
@@ -76,14 +76,11 @@ class Training:
         shape = self.config.local_steps, self.config.batch_size
         return _draw(self.holdings, self.starts, self._keys, self.problem.labels, rows, rounds_done, *shape)
 
-    def play_round(self, rows: Ints, rounds_done: Ints, exchanged: Bools) -> Floats:
-        """Train, then mix over the links `exchanged` (n, M, M). Returns the minibatch losses, (n, M)."""
-        return self._train_and_mix(rows, rounds_done, self._weights(exchanged))
-
-    def _train_and_mix(self, rows: Ints, rounds_done: Ints, weights: Floats) -> Floats:
+    def play_round(self, rows: Ints, rounds_done: Ints, weights: Floats) -> Floats:
+        """Train, then mix by `weights` (n, M, M). Returns the minibatch losses, (n, M)."""
         if len(rows) > self._envs_at_once:  # few enough that the models are still in cache when they mix
             halves = slice(len(rows) // 2), slice(len(rows) // 2, None)
-            return np.concatenate([self._train_and_mix(rows[h], rounds_done[h], weights[h]) for h in halves])
+            return np.concatenate([self.play_round(rows[h], rounds_done[h], weights[h]) for h in halves])
         which, samples, labels, seeds = self.minibatches(rows, rounds_done)
         losses = self.learner.train(self.models, which, samples, labels, self.config.learning_rate, seeds)
         mix_models(self.models, rows, weights)
@@ -113,10 +110,10 @@ class Training:
         partitions.top_up(owners, size, config.batch_size, rng)
         return partitions.stable_order(owners), np.bincount(owners)
 
-    def _weights(self, exchanged: Bools) -> Floats:
+    def mixing_weights(self, exchanged: Bools) -> Floats:
         rule = self.config.mixing
         if isinstance(rule, str):
-            return mixing_weights(exchanged, *_MIXING_RULES[rule])
+            return graphs.mixing_weights(exchanged, *_MIXING_RULES[rule])
         weights = np.array([rule(links.copy()) for links in exchanged], np.float64, order="C")
         if weights.shape != exchanged.shape:
             raise InputError(
