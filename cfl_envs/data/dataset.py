@@ -11,7 +11,7 @@ class Dataset:
     """Read-only samples: the first `num_train` are for training and the rest are held out."""
 
     x: Array
-    """C-contiguous, (N, channels, height, width) or (N, features). uint8 pixels, or float32 on a unit scale."""
+    """Contiguous, (N, channels, height, width) or (N, features). uint8 pixels, or float32 of unit scale."""
     y: Ints
     """Class indices 0 .. C - 1; shape (N,). Every class has training samples."""
     num_train: int

@@ -226,7 +226,9 @@ def backpropagate(
                         start, stop = starts[chosen[place]], starts[chosen[place] + 1]
                         overlap, error = mean_overlap[chosen[place]], load(at(errors, place * stride))
                         upcoming = at(following, unit * first[PANEL_ROWS] + place * share)
-                        sparse_backward(panel, features, at(entries, start), stop - start, overlap, error, upcoming)
+                        sparse_backward(
+                            panel, features, at(entries, start), stop - start, overlap, error, upcoming
+                        )
         scores[0, index] /= batch
         scores[1, index] /= batch
     return scores

@@ -1,7 +1,7 @@
 """The radio side of a batch of episodes: gains, transmissions and their cost. No learning happens here."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +16,6 @@ from cfl_envs.topology.scenario import Scenario
 from cfl_envs.topology.state import TopologyState, empty_state
 
 _NO_FADING = -1.0
-
-
-class Costs(NamedTuple):
-    """One round's entries of `info`, for each of n environments."""
-
-    energy_j: Floats
-    latency_s: Floats
-    links: Ints
-    failed_links: Ints
-    components: Ints
 
 
 class Network:
@@ -64,21 +54,37 @@ class Network:
     def update_channel(self, rows: Ints) -> None:
         _update_channel(self.state, rows, *self._channel)
 
-    def play_round(self, rows: Ints, actions: Array) -> Costs:
-        """Transmit, record what was exchanged, and move the devices."""
-        return Costs(*_play_round(self.state, rows, self.view.decode(actions), *self._round))
+    def play_round(self, rows: Ints, actions: Array) -> dict[str, Array]:
+        """Transmit, record what was exchanged, and move the devices. Returns the cost entries of `info`."""
+        return self._play(self.state, rows, actions)
 
-    def rehearse(self, rows: Ints, actions: Array) -> tuple[Costs, Bools]:
+    def _play(self, state: TopologyState, rows: Ints, actions: Array) -> dict[str, Array]:
+        energy_j, slowest_s, links, failed, components = _play_round(
+            state, rows, self.view.decode(actions), *self._round
+        )
+        return {
+            "energy_j": energy_j,
+            "latency_s": slowest_s,
+            "links": links,
+            "failed_links": failed,
+            "components": components,
+        }
+
+    def rehearse(self, rows: Ints, actions: Array) -> tuple[dict[str, Array], Bools]:
         """What `play_round` would cost and exchange. The state is left as it is."""
         state = self.state
         here_m = state.path_m[rows, state.rounds_done[rows], None].repeat(2, axis=1)
         copy = TopologyState(  # an episode of this round alone
-            **{name: getattr(state, name)[rows] for name in state._fields if name not in ("path_m", "drawn_gain")},
+            **{
+                name: getattr(state, name)[rows]
+                for name in state._fields
+                if name not in ("path_m", "drawn_gain")
+            },
             path_m=here_m,
             drawn_gain=state.drawn_gain[rows, :0],
         )
         copy.rounds_done[:] = 0
-        return Costs(*_play_round(copy, np.arange(len(rows)), self.view.decode(actions), *self._round)), copy.exchanged
+        return self._play(copy, np.arange(len(rows)), actions), copy.exchanged
 
 
 @compiled
@@ -115,7 +121,9 @@ def _update_channel(
 
 
 @inlined
-def _send(power_w: Floats, needed_s: Floats, gain: Floats, sets_power: bool, radio: Radio) -> tuple[float, float]:
+def _send(
+    power_w: Floats, needed_s: Floats, gain: Floats, sets_power: bool, radio: Radio
+) -> tuple[float, float]:
     """Energy and slowest time on air. Fills in the latencies, and the powers where they only mark a link."""
     energy_j = slowest_s = 0.0
     for sender in range(len(gain)):
@@ -141,11 +149,22 @@ def _send(power_w: Floats, needed_s: Floats, gain: Floats, sets_power: bool, rad
 
 @compiled
 def _play_round(
-    state: TopologyState, rows: Ints, requests: Floats, senders: Ints, sets_power: bool, compute_j: float, radio: Radio, *channel: Any
+    state: TopologyState,
+    rows: Ints,
+    requests: Floats,
+    senders: Ints,
+    sets_power: bool,
+    compute_j: float,
+    radio: Radio,
+    *channel: Any,
 ) -> tuple[Array, ...]:
     count, size = len(rows), state.gain.shape[1]
     energy_j, slowest_s = np.empty(count), np.empty(count)
-    links, failed, components = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    links, failed, components = (
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+    )
     queue, absent = np.empty(size, np.int64), np.empty(size, np.bool_)
     limit_s = radio.deadline_s * (1 + DEADLINE_TOLERANCE)
     for index, row in enumerate(rows):

@@ -51,31 +51,38 @@ class TopologySimulator:
         weights = None
         if training and callable(config.mixing):  # first, so that a rule that fails leaves the round unplayed
             weights = training.mixing_weights(self.network.rehearse(rows, actions)[1])
-        rounds_before, costs = state.rounds_done[rows], self.network.play_round(rows, actions)
-        reward, terminated = costs.energy_j / -self._reference_energy_j, rounds_before == config.rounds - 1
-        info, given = costs._asdict(), dict[str, Bools]()
+        rounds_before, info = state.rounds_done[rows], self.network.play_round(rows, actions)
         info["total_energy_j"] = state.total_energy_j[rows]
-        outcome = Outcome(reward, terminated, info, given)
+        reward, terminated = info["energy_j"] / -self._reference_energy_j, rounds_before == config.rounds - 1
+        outcome = Outcome(reward, terminated, info, {})
         if training:
             if weights is None:
                 weights = training.mixing_weights(state.exchanged.take(rows, 0))
             state.local_loss[rows] = losses = training.play_round(rows, rounds_before, weights)
-            all_sound = np.count_nonzero(losses <= DIVERGED_LOSS) == losses.size
-            if not all_sound or config.eval_every or np.count_nonzero(terminated):
+            # A sum is NaN or large if any term is, and Python's is quick on the few terms of one environment.
+            if (
+                config.eval_every
+                or True in terminated.tolist()
+                or not sum(losses.ravel().tolist()) <= DIVERGED_LOSS
+            ):
                 self._judge_loss(training, rows, outcome)
         else:
-            reward -= config.miss_penalty / config.rounds * np.maximum(costs.components - 1, 0)
-            info["is_success"], given["is_success"] = state.always_connected[rows], terminated.copy()
+            reward -= config.miss_penalty / config.rounds * np.maximum(info["components"] - 1, 0)
+            info["is_success"], outcome.given["is_success"] = state.always_connected[rows], terminated.copy()
         return outcome
 
     def _judge_loss(self, training: Training, rows: Ints, outcome: Outcome) -> None:
         """Evaluate the rows that are due, and end and penalise those that missed the target or diverged."""
         config, (reward, terminated, info, given) = self.config, outcome
-        rounds_done, diverged = self.state.rounds_done[rows], ~(self.state.local_loss[rows] <= DIVERGED_LOSS).all(1)
+        rounds_done, diverged = (
+            self.state.rounds_done[rows],
+            ~(self.state.local_loss[rows] <= DIVERGED_LOSS).all(1),
+        )
         due = terminated | diverged | (rounds_done % (config.eval_every or config.rounds) == 0)
+        if not due.any():
+            return
         loss, accuracy = np.zeros(len(rows)), np.zeros(len(rows))
-        if due.any():
-            loss[due], accuracy[due] = training.evaluate(rows[due])
+        loss[due], accuracy[due] = training.evaluate(rows[due])
         loss[diverged] = DIVERGED_LOSS
         terminated |= diverged
         missed = terminated & ((loss > config.loss_target) | (loss >= DIVERGED_LOSS))
@@ -102,7 +109,7 @@ class TopologySimulator:
 
     def preview(self, row: int, action: Array) -> dict[str, Any]:
         costs = self.network.rehearse(np.array([row]), action[None])[0]
-        return {key: values.item() for key, values in costs._asdict().items()}
+        return {key: values.item() for key, values in costs.items()}
 
     def last_round(self, row: int) -> dict[str, Array]:
         state, deadline_s = self.state, self.config.deadline_s

@@ -82,7 +82,9 @@ def _final_loss(training: Training, trial: int, linked: Bools) -> float:
     row, others = np.zeros(1, np.int64), ~np.eye(linked.shape[1], dtype=np.bool_)
     training.reset(row, [CALIBRATION_SEED + trial])
     for now, marked in enumerate(linked):
-        losses = training.play_round(row, row + now, training.mixing_weights((np.outer(marked, marked) & others)[None]))
+        losses = training.play_round(
+            row, row + now, training.mixing_weights((np.outer(marked, marked) & others)[None])
+        )
         if not losses.max() <= DIVERGED_LOSS:
             return DIVERGED_LOSS
     return float(training.evaluate(row)[0][0])
