@@ -139,7 +139,7 @@ def test_misuse_is_explained(monkeypatch):
     with pytest.raises(InputError, match="shows one episode"):
         gym.make_vec(TOPOLOGY, 2, render_mode="human", preset="radio")
     monkeypatch.setitem(sys.modules, "pygame", None)
-    with pytest.raises(InputError, match=r"cfl-envs\[video\]"):
+    with pytest.raises(InputError, match="pip install pygame-ce"):
         started(TOPOLOGY, "human")
 
 
