@@ -15,7 +15,7 @@ _POI_KEYS = ("visits", "rounds_since_visit", "batch_accuracy", "alignment", "gra
 def to_graph(obs: Observation, action: str | None = None, *, neighbours: int = 8) -> Data:
     """One observation of either task as a `Data`, with its values unscaled and every edge in both directions.
 
-    It has `x`, `pos`, `edge_index`, `edge_attr` and the graph-level `u`; docs/training.md lists their columns.
+    It has `x`, `pos`, `edge_index`, `edge_attr` and the graph-level `u`, as docs/training.md lists.
     In a topology graph, edge e is the one that entry e of the action asks for, and the reverse edges that
     no entry names come last. `is_action` marks the former.
 
