@@ -17,6 +17,7 @@ from cfl_envs.learning.vectors import (
     lane_sum,
     load,
     pointer,
+    prefetch,
     splat,
     store,
 )
@@ -164,6 +165,7 @@ def backpropagate(
     last, features, means = at(first, (depth - 1) * LAYER_FIELDS), first[FAN_IN], pointer(mean, np.float32)
     steps, batch, row_size = samples.shape[1], samples.shape[2], models.shape[1]
     scale, step, stride = np.float32(pixel_scale), np.float32(gradient_scale / batch), first[OUTPUT_STRIDE]
+    lit, words, overlap = np.empty(CHUNK, np.int64), np.empty(CHUNK, np.int64), np.empty(CHUNK, np.float32)
     for turn in range(len(which) * steps):
         index, offset = turn // steps, turn % (len(samples) * steps) * batch
         if pointer(samples, np.int64)[offset] < 0:
@@ -178,22 +180,22 @@ def backpropagate(
         for done in range(0, batch, CHUNK):
             count, chosen = min(CHUNK, batch - done), at(pointer(samples, np.int64), offset + done)
             if storage == SPARSE:
+                for place in range(count):  # in a loop of their own, these cache misses overlap
+                    lit[place], words[place] = starts[chosen[place]], starts[chosen[place] + 1]
+                    words[place], overlap[place] = words[place] - lit[place], mean_overlap[chosen[place]]
+                    prefetch(at(entries, lit[place]))
                 for unit in range(0, first[FAN_OUT], LANES):
                     panel, out = at(model, unit * first[PANEL_ROWS]), at(work, first[OUTPUT] + unit)
                     for place in range(count):
-                        start, stop = starts[chosen[place]], starts[chosen[place] + 1]
-                        overlap = mean_overlap[chosen[place]] - mean_square
-                        upcoming = at(entries, starts[chosen[min(place + 1, batch - done - 1)]])
-                        sums = sparse_forward(
-                            panel, features, at(entries, start), stop - start, overlap, upcoming
-                        )
-                        store(at(out, place * stride), sums)
+                        if unit == 0 and place + 1 < count:
+                            for word in range(0, words[place + 1], LANES):
+                                prefetch(at(entries, lit[place + 1] + word))
+                        sample = at(entries, lit[place]), words[place], overlap[place] - mean_square
+                        store(at(out, place * stride), sparse_forward(panel, features, *sample))
             else:
                 for place in range(count):
-                    start, row = (
-                        chosen[place] * features,
-                        at(work, first[INPUT] + place * first[INPUT_STRIDE]),
-                    )
+                    start = chosen[place] * features
+                    row = at(work, first[INPUT] + place * first[INPUT_STRIDE])
                     if storage == FLOATS:
                         _gather_dense(at(pointer(data, np.float32), start), scale, means, features, row)
                     else:
@@ -223,12 +225,9 @@ def backpropagate(
                 for unit in range((first[FAN_OUT] - 1) & -LANES, -1, -LANES):  # the last is still in cache
                     panel, errors = at(target, unit * first[PANEL_ROWS]), at(work, first[ERROR] + unit)
                     for place in range(count):
-                        start, stop = starts[chosen[place]], starts[chosen[place] + 1]
-                        overlap, error = mean_overlap[chosen[place]], load(at(errors, place * stride))
+                        sample = at(entries, lit[place]), words[place], overlap[place]
                         upcoming = at(following, unit * first[PANEL_ROWS] + place * share)
-                        sparse_backward(
-                            panel, features, at(entries, start), stop - start, overlap, error, upcoming
-                        )
+                        sparse_backward(panel, features, *sample, load(at(errors, place * stride)), upcoming)
         scores[0, index] /= batch
         scores[1, index] /= batch
     return scores

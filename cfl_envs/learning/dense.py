@@ -1,18 +1,19 @@
 """The compiled backend: softmax regression and ReLU networks, with no autograd."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from cfl_envs.core.arrays import Floats, Floats32, Ints, Keys, aligned_zeros
+from cfl_envs.core.compiled import compiled
 from cfl_envs.learning import backprop
 from cfl_envs.learning.initial import uniform_parameters
 from cfl_envs.learning.inputs import Inputs
 from cfl_envs.learning.learner import ROW_ALIGNMENT
 from cfl_envs.learning.sparse import EXTRA_ROWS, U_ROW, fold_mean, is_sparse, sparse_pixels
-from cfl_envs.learning.vectors import LANES
+from cfl_envs.learning.vectors import LANES, at, pointer
 
 
 def _round_up(size: int, multiple: int = LANES) -> int:
@@ -71,14 +72,12 @@ class DenseLearner:
         rows = rows.copy()
         self._fold_mean(rows)
         parameters = np.empty((len(rows), self.num_parameters), np.float32)
-        for stored, plain in self._blocks(rows, parameters):
-            plain[:] = stored
+        _exchange_layout(rows, parameters, self._layers, True)
         return parameters
 
     def from_parameters(self, parameters: Floats32) -> Floats32:
         rows = aligned_zeros(len(parameters), self.row_size)
-        for stored, plain in self._blocks(rows, parameters):
-            stored[:] = plain
+        _exchange_layout(rows, np.ascontiguousarray(parameters, np.float32), self._layers, False)
         if self._sparse:
             panels, features = self._panels(rows, 0), self.widths[0]
             panels[:, :, features + U_ROW] = self.inputs.mean @ panels[:, :, :features]
@@ -140,19 +139,26 @@ class DenseLearner:
             len(rows), units // LANES, panel_rows, LANES
         )
 
-    def _blocks(self, rows: Floats32, parameters: Floats32) -> Iterator[tuple[Floats32, Floats32]]:
-        """Pairs of views of the same weights: as stored in `rows`, and in torch's order."""
-        start = 0
-        for level, (fan_in, fan_out) in enumerate(pairwise(self.widths)):
-            weights = parameters[:, start : start + fan_out * fan_in].reshape(len(rows), fan_out, fan_in)
-            start += (fan_in + 1) * fan_out
-            biases, panels = parameters[:, start - fan_out : start], self._panels(rows, level)
-            for first in range(0, fan_out, LANES):
-                panel = panels[:, first // LANES, :, : fan_out - first]
-                yield panel[:, :fan_in], weights[:, first : first + LANES].transpose(0, 2, 1)
-                yield panel[:, fan_in], biases[:, first : first + LANES]
-
     def _fold_mean(self, rows: Floats32) -> None:
         """Write the first layer's W = A + mean c^T in place of A."""
         if self._sparse:
             fold_mean(rows, self.inputs.mean, self.widths[1], self._panels(rows, 0).shape[2])
+
+
+@compiled
+def _exchange_layout(rows: Floats32, parameters: Floats32, layers: Ints, to_plain: bool) -> None:
+    """Copy each model from torch's order into its panels, or back."""
+    for model in range(len(rows)):
+        plain = at(pointer(parameters, np.float32), model * parameters.shape[1])
+        for layer in layers:
+            fan_in, fan_out = layer[backprop.FAN_IN], layer[backprop.FAN_OUT]
+            for unit in range(fan_out):
+                offset = layer[backprop.WEIGHTS] + (unit & -LANES) * layer[backprop.PANEL_ROWS] + unit % LANES
+                column = at(pointer(rows, np.float32), model * rows.shape[1] + offset)
+                for item in range(fan_in + 1):
+                    place = unit * fan_in + item if item < fan_in else fan_out * fan_in + unit
+                    if to_plain:
+                        plain[place] = column[item * LANES]
+                    else:
+                        column[item * LANES] = plain[place]
+            plain = at(plain, (fan_in + 1) * fan_out)

@@ -71,13 +71,12 @@ def _pixel_row(panel: Pointer, group: Pointer, member: int) -> Pointer:
 
 @inlined
 def sparse_forward(
-    panel: Pointer, features: int, entries: Pointer, words: int, centred_overlap: float, upcoming: Pointer
+    panel: Pointer, features: int, entries: Pointer, words: int, centred_overlap: float
 ) -> Any:
-    """One sample's 16 outputs. Meanwhile the `upcoming` sample's entries are fetched from memory."""
+    """One sample's 16 outputs. Four running sums hide the multiply-add's latency."""
     sum0 = sum1 = sum2 = sum3 = splat(0.0)
     word = 0
     while word < words:
-        prefetch(at(upcoming, word))
         group, word = at(entries, word), word + _GROUP_WORDS
         sum0 = multiply_add(splat(group[0]), load(_pixel_row(panel, group, 0)), sum0)
         sum1 = multiply_add(splat(group[1]), load(_pixel_row(panel, group, 1)), sum1)

@@ -1,7 +1,7 @@
 """The radio side of a batch of episodes: gains, transmissions and their cost. No learning happens here."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from cfl_envs.topology.scenario import Scenario
 from cfl_envs.topology.state import TopologyState, empty_state
 
 _NO_FADING = -1.0
+
+
+class Round(NamedTuple):
+    """What one round did in each of n environments."""
+
+    costs: dict[str, Array]
+    """The entries of `info` that follow from the action alone."""
+    total_energy_j: Floats
+    exchanged: Bools
+    rounds_before: Ints
 
 
 class Network:
@@ -54,23 +64,21 @@ class Network:
     def update_channel(self, rows: Ints) -> None:
         _update_channel(self.state, rows, *self._channel)
 
-    def play_round(self, rows: Ints, actions: Array) -> dict[str, Array]:
-        """Transmit, record what was exchanged, and move the devices. Returns the cost entries of `info`."""
-        return self._play(self.state, rows, actions)
-
-    def _play(self, state: TopologyState, rows: Ints, actions: Array) -> dict[str, Array]:
-        energy_j, slowest_s, links, failed, components = _play_round(
-            state, rows, self.view.decode(actions), *self._round
+    def play_round(self, rows: Ints, actions: Array, state: TopologyState | None = None) -> Round:
+        """Transmit, record what was exchanged, and move the devices."""
+        energy_j, slowest_s, links, failed, components, *rest = _play_round(
+            state or self.state, rows, self.view.decode(actions), *self._round
         )
-        return {
+        costs = {
             "energy_j": energy_j,
             "latency_s": slowest_s,
             "links": links,
             "failed_links": failed,
             "components": components,
         }
+        return Round(costs, *rest)
 
-    def rehearse(self, rows: Ints, actions: Array) -> tuple[dict[str, Array], Bools]:
+    def rehearse(self, rows: Ints, actions: Array) -> Round:
         """What `play_round` would cost and exchange. The state is left as it is."""
         state = self.state
         here_m = state.path_m[rows, state.rounds_done[rows], None].repeat(2, axis=1)
@@ -84,7 +92,7 @@ class Network:
             drawn_gain=state.drawn_gain[rows, :0],
         )
         copy.rounds_done[:] = 0
-        return self._play(copy, np.arange(len(rows)), actions), copy.exchanged
+        return self.play_round(np.arange(len(rows)), actions, copy)
 
 
 @compiled
@@ -159,7 +167,8 @@ def _play_round(
     *channel: Any,
 ) -> tuple[Array, ...]:
     count, size = len(rows), state.gain.shape[1]
-    energy_j, slowest_s = np.empty(count), np.empty(count)
+    energy_j, slowest_s, total_j = np.empty(count), np.empty(count), np.empty(count)
+    graphs, before = np.zeros((count, size, size), np.bool_), np.empty(count, np.int64)
     links, failed, components = (
         np.zeros(count, np.int64),
         np.zeros(count, np.int64),
@@ -182,6 +191,7 @@ def _play_round(
                     power_w[receiver, sender] = 1.0
         radio_j, slowest_s[index] = _send(power_w, needed_s, state.gain[row], sets_power, radio)
 
+        before[index] = state.rounds_done[row]
         state.rounds_done[row] += 1
         for one in range(size):
             for other in range(one):
@@ -191,11 +201,12 @@ def _play_round(
                 links[index] += arrived
                 failed[index] += sent > 0 and not arrived
                 if arrived:
+                    graphs[index, one, other] = graphs[index, other, one] = True
                     state.exchange_round[row, one, other] = state.rounds_done[row]
                     state.exchange_round[row, other, one] = state.rounds_done[row]
         components[index] += count_components(exchanged, queue)
         energy_j[index] = radio_j + compute_j
-        state.total_energy_j[row] += energy_j[index]
+        state.total_energy_j[row] = total_j[index] = state.total_energy_j[row] + energy_j[index]
         state.always_connected[row] &= components[index] <= 1
     _update_channel(state, rows, radio, *channel)
-    return energy_j, slowest_s, links, failed, components
+    return energy_j, slowest_s, links, failed, components, total_j, graphs, before

@@ -50,14 +50,14 @@ class TopologySimulator:
         config, state, training = self.config, self.network.state, self.training
         weights = None
         if training and callable(config.mixing):  # first, so that a rule that fails leaves the round unplayed
-            weights = training.mixing_weights(self.network.rehearse(rows, actions)[1])
-        rounds_before, info = state.rounds_done[rows], self.network.play_round(rows, actions)
-        info["total_energy_j"] = state.total_energy_j[rows]
+            weights = training.mixing_weights(self.network.rehearse(rows, actions).exchanged)
+        info, total_energy_j, exchanged, rounds_before = self.network.play_round(rows, actions)
+        info["total_energy_j"] = total_energy_j
         reward, terminated = info["energy_j"] / -self._reference_energy_j, rounds_before == config.rounds - 1
         outcome = Outcome(reward, terminated, info, {})
         if training:
             if weights is None:
-                weights = training.mixing_weights(state.exchanged.take(rows, 0))
+                weights = training.mixing_weights(exchanged)
             state.local_loss[rows] = losses = training.play_round(rows, rounds_before, weights)
             # A sum is NaN or large if any term is, and Python's is quick on the few terms of one environment.
             if (
@@ -108,7 +108,7 @@ class TopologySimulator:
         return np.stack([np.ones_like(arrives), arrives], axis=-1).reshape(len(rows), -1)
 
     def preview(self, row: int, action: Array) -> dict[str, Any]:
-        costs = self.network.rehearse(np.array([row]), action[None])[0]
+        costs = self.network.rehearse(np.array([row]), action[None]).costs
         return {key: values.item() for key, values in costs.items()}
 
     def last_round(self, row: int) -> dict[str, Array]:
