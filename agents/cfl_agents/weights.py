@@ -15,6 +15,7 @@ from cfl_envs.core.arrays import Array
 from cfl_envs.core.errors import InputError
 
 FORMAT_VERSION = 1
+"""Raise it when the layout, a network or the meaning of a feature changes, and go on reading the old one."""
 MAX_BYTES = 2**30
 _HEADER = ("format_version", "agent", "details")
 
@@ -46,7 +47,9 @@ def load_weights(
     """The finite weights of `agent`, from a file or from memory. `shapes` names the arrays that it needs."""
     if not isinstance(source, Weights | str | os.PathLike):
         raise InputError(f"weights: should be the path of an npz file, not {type(source).__name__}")
-    label, weights = ("weights", source) if isinstance(source, Weights) else (source, _read(Path(source)))
+    label, weights = (
+        ("weights", source) if isinstance(source, Weights) else (source, read_weights_file(Path(source)))
+    )
     if weights.agent != agent:
         raise InputError(f"{label}: these weights are for the agent {weights.agent!r}, not {agent!r}")
     for name, shape in (shapes or {}).items():
@@ -58,7 +61,7 @@ def load_weights(
     return weights
 
 
-def _read(path: Path) -> Weights:
+def read_weights_file(path: Path) -> Weights:
     if not path.expanduser().is_file():
         raise InputError(f"{path}: no such weights file")
     try:

@@ -61,11 +61,11 @@ def test_a_model_that_does_not_fit_is_refused_with_the_reason():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"format_version": 2}, "format version is 2"),
-        ({"task": "chess"}, "chess"),
+        ({"format_version": 2}, "format_version 2"),
+        ({"details": '{"task": "chess", "pois_per_uav": 0}'}, "chess"),
         ({"keep_0": np.zeros(3)}, "do not fit"),
         ({"score_bias": [np.nan]}, "finite"),
-        ({"score_bias": np.array([{}])}, "allow_pickle"),
+        ({"score_bias": np.array([{}])}, "is damaged"),
     ],
 )
 def test_damaged_weights_are_refused(change, reason, tmp_path):
@@ -78,5 +78,5 @@ def test_damaged_weights_are_refused(change, reason, tmp_path):
     with pytest.raises(InputError, match=reason):
         read_weights(path)
     path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(InputError, match="not the weights"):
+    with pytest.raises(InputError, match="is damaged"):
         read_weights(path)

@@ -23,7 +23,8 @@ SchedulerOption = Annotated[
 SeedOption = Annotated[int, typer.Option(help="Seed of the first episode.")]
 
 AGENT_HELP = (
-    "A name from `cfl agents`, module:callable, or a Stable-Baselines3 model.zip; repeatable. "
+    "A name from `cfl agents`, module:callable, weights.npz from `cfl train`, or a "
+    "Stable-Baselines3 model.zip; repeatable. "
     "A module and a zip (it holds a pickle) run code: use only those you trust."
 )
 

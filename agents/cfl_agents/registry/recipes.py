@@ -15,6 +15,7 @@ import gymnasium as gym
 from cfl_agents.agent import Agent
 from cfl_agents.registry.catalogue import find_listing, task_of
 from cfl_agents.registry.imports import import_reference
+from cfl_agents.weights import read_weights_file
 from cfl_envs.core.arrays import Array, Observation
 from cfl_envs.core.cache import content_digest
 from cfl_envs.core.errors import InputError
@@ -30,6 +31,7 @@ def make_agent(spec: Any, env: gym.Env[Any, Any], **arguments: Any) -> Agent:
             - an `Agent` class, or a factory: any class, or a function whose first parameter is named `env`;
             - a function from observation to action;
             - a Stable-Baselines3 model, or the path of its `.zip`;
+            - the path of `.npz` weights from `cfl train`;
             - `"module:callable"`, naming any of these;
             - a dict with a spec under `"agent"` and its arguments beside it.
             A module and a zip, which holds a pickle, are code that will be run.
@@ -80,6 +82,11 @@ class Recipe:
         if isinstance(spec, partial) and spec.func is make_agent and len(spec.args) == 1:
             return cls.of(spec.args[0], task, spec.keywords | arguments)
         name = os.fsdecode(spec) if isinstance(spec, str | os.PathLike) else None
+        if name is not None and name.lower().endswith(".npz"):
+            path = Path(name).expanduser().absolute()
+            agent = read_weights_file(path).agent
+            find_listing(agent, task)  # a reference agent's name and nothing else, so the file runs no code
+            return cls.of(agent, task, {"weights": str(path)} | arguments)
         source = spec
         if name is not None and not name.lower().endswith(".zip"):
             if ":" in name or name.endswith(".py"):
