@@ -90,9 +90,6 @@ class TaskVectorEnv(VectorEnv[Observation, Array, Array]):
         frames = tuple(self._viewer.render(self.simulator, row) for row in range(self.num_envs))
         return frames if self.render_mode else None
 
-    def close_extras(self, **kwargs: Any) -> None:
-        self._viewer.close()
-
     def action_masks(self) -> Bools:
         """The single environment's masks, one row each."""
         return self.simulator.action_masks(self._batch.rows)

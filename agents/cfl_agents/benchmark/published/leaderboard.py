@@ -51,7 +51,7 @@ SECTIONS = {
         "topology",
         "Topology, link selection alone",
         {"preset": "radio", "rounds": 3},
-        _LINK_SELECTORS,
+        (*_LINK_SELECTORS, "mst-swaps"),
         {"num_devices": [6, 8, 10, 12, 14]},
     ),
     "uav": Section("uav", "UAV collection"),
