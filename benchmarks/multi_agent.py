@@ -1,11 +1,10 @@
-"""A PettingZoo episode beside the same episode under `gym.make`, and the link selectors' decisions."""
+"""A PettingZoo episode beside the same episode under `gym.make`."""
 
 from functools import partial
 
 import gymnasium as gym
 
 from benchmarks.timing import print_table, side_by_side
-from cfl_agents import make_agent
 from cfl_envs import parallel_env
 
 SETTINGS = [
@@ -16,7 +15,6 @@ SETTINGS = [
     ("UAVCollection-v0", {}),
     ("UAVCollection-v0", {"num_pois": 200, "num_uavs": 40}),
 ]
-SELECTORS = ["two-nearest", "mst", "gnn", "mst-swaps", "gnn-tree"]
 
 
 def replay(env, actions):
@@ -38,7 +36,7 @@ def random_episode(env):
     return local, joint
 
 
-def steps():
+def main():
     rows = []
     for env_id, fields in SETTINGS:
         env = parallel_env(env_id, **fields)
@@ -49,23 +47,3 @@ def steps():
         name = " ".join([env_id, *(f"{key}={value}" for key, value in fields.items())])
         rows.append([name, env.max_num_agents, f"{one_us:.0f}", f"{many_us:.0f}", f"{many_us / one_us:.2f}"])
     print_table("CPU time of a step", ["task", "agents", "gym.make (us)", "parallel_env (us)", "ratio"], rows)
-
-
-def decide(agent, observations):
-    for obs in observations:
-        agent.act(obs)
-
-
-def decisions():
-    rows = []
-    for size, count in (8, 200), (100, 20), (1000, 2):
-        env = gym.make("CFLTopology-v0", preset="radio", num_devices=size)
-        observations = [env.reset(seed=seed)[0] for seed in range(count)]
-        runs = {name: partial(decide, make_agent(name, env), observations) for name in SELECTORS}
-        rows.append([size, *(f"{1e6 * time_s / count:,.0f}" for time_s in side_by_side(runs).values())])
-    print_table("CPU time of a decision (us)", ["devices", *SELECTORS], rows)
-
-
-def main():
-    steps()
-    decisions()

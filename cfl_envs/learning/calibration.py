@@ -1,5 +1,6 @@
 """Targets that come from trial runs, kept on disk so that each is worked out once."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 from cfl_envs.core.arrays import Array
@@ -23,6 +24,11 @@ def cached_calibration(
     """
     names = sorted({*field_names, *_SHARED_FIELDS} - {"dataset"})
     values = [getattr(config, name) for name in names]
-    if any(callable(value) for value in values):
+
+    def announced() -> Array:
+        logging.getLogger("cfl_envs").info("calibrating this task by trial runs")
         return build()
-    return cached_array(("calibration", build.__qualname__, inputs.digest, names, values, also), build)
+
+    if any(callable(value) for value in values):
+        return announced()
+    return cached_array(("calibration", build.__qualname__, inputs.digest, names, values, also), announced)

@@ -1,5 +1,6 @@
 """The `cfl` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -28,6 +29,9 @@ app.add_typer(data.app, name="data")
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake is one line on stderr and exit status 2."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if sys.stderr.isatty():  # someone is waiting, and calibration can take a while
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("cfl_envs").setLevel(logging.INFO)
     try:
         status = typer.main.get_command(app).main(arguments, "cfl", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
