@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/cfl benchmark topology
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
