@@ -8,7 +8,7 @@ from gymnasium import spaces
 from cfl_envs.core.arrays import Array, Bools, Floats, Floats32, Ints, Observation
 from cfl_envs.core.errors import InputError
 from cfl_envs.physics.graphs import nearest_neighbours
-from cfl_envs.physics.radio import dbm_to_w, min_power_w
+from cfl_envs.physics.radio import dbm_to_w, min_power_w, path_gain
 from cfl_envs.topology.config import TopologyConfig
 from cfl_envs.topology.observations import GAIN_LIMIT, gain_from_observed
 
@@ -44,9 +44,21 @@ class View:
         return positions
 
     def gains(self, obs: Observation) -> Floats:
-        """Linear gains, (M, M). 0 for a pair that the view does not show or that is at the floor."""
+        """Linear gains, (M, M). 0 for a pair that the view does not show, or with an absent end.
+
+        A gain beyond the observation's bounds is worked out from the positions if they alone decide it.
+        Otherwise one below them counts as 0.
+        """
         observed = obs["link_gain"].astype(np.float64)
-        return self._matrix(gain_from_observed(observed) * (observed > -GAIN_LIMIT), obs)
+        gains, clipped = gain_from_observed(observed), np.abs(observed) >= GAIN_LIMIT
+        if np.count_nonzero(clipped):
+            if self.config.gain_follows_distance:
+                position_m = self.positions(obs).astype(np.float64) * self.config.radius_m
+                distance_m = np.hypot(*(position_m[self.senders] - position_m[self.receivers(obs)]).T)
+                gains = np.where(clipped, np.nan_to_num(path_gain(distance_m, self.config.radio)), gains)
+            else:
+                gains *= observed > -GAIN_LIMIT
+        return self._matrix(gains, obs)
 
     def ages(self, obs: Observation) -> Floats:
         """Whole rounds since each pair that the view shows last exchanged, (M, M)."""

@@ -172,6 +172,10 @@ class TopologyConfig(LearningConfig):
         return self.rounds * self.num_devices * 2 * self.deadline_s * power_w
 
     @property
+    def gain_follows_distance(self) -> bool:
+        return self.fading == "none" and self.shadowing_db == 0 and self.channel is None
+
+    @property
     def devices_may_be_absent(self) -> bool:
         """Whether the observation has the key `present`."""
         return not (isinstance(self.mobility, str) and self.mobility in MOBILITY_MODELS)

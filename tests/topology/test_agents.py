@@ -141,3 +141,17 @@ def test_the_scheduler_meets_the_target_on_a_fraction_of_the_oracles_energy(mixi
     means = table.groupby("agent")[["energy_j", "success"]].mean()
     assert means.success["scheduler"] >= 7 / 8
     assert means.energy_j["scheduler"] < share * means.energy_j["oracle"]
+
+
+@pytest.mark.parametrize("view", ["pairs", "power"])
+def test_gains_below_the_observed_floor_still_get_the_exact_tree(view):
+    steep = {"path_loss_exponent": 4.5, "noise_dbm_per_hz": -230, "max_power_w": 1, "action": view}
+    env = make(sites=np.array([[0, 0], [1000, 0], [2100, 0]]), mobility="static", **steep)
+    obs, _ = env.reset(seed=0)
+    assert (obs["link_gain"] == -3).all()
+    info = env.step(make_agent("oracle", env).act(obs))[4]
+    # A chain: each link has one end of degree 1 and one of degree 2, over 1e-20 W of noise.
+    expected_j = (0.667955 + 1.782074) * 1e-20 / 5.22629e-5 * (1000**4.5 + 1100**4.5)
+    assert (info["links"], info["energy_j"]) == (2, pytest.approx(expected_j, rel=1e-4))
+    with pytest.raises(InputError, match="cannot be exact"):
+        make_agent("oracle", make(fading="rayleigh", **steep))

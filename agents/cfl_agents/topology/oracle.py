@@ -14,9 +14,11 @@ from cfl_agents.topology.trees import strongest_forest
 from cfl_envs.core.arrays import Bools, Floats, Ints, Observation
 from cfl_envs.core.compiled import compiled
 from cfl_envs.core.errors import InputError
-from cfl_envs.physics.radio import Radio, min_power_w
+from cfl_envs.physics.radio import Radio, min_power_w, path_gain
+from cfl_envs.topology.observations import GAIN_LIMIT, gain_from_observed
 
 MAX_EXACT_DEVICES = 16
+_FADE_MARGIN = 1e3
 
 
 class Oracle(LinkSelector):
@@ -27,7 +29,18 @@ class Oracle(LinkSelector):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         _require_exact_range(self.config.num_devices)
-        self._radio = self.config.radio
+        self._radio = radio = self.config.radio
+        floor = gain_from_observed(-GAIN_LIMIT)
+        often_clipped = path_gain(2 * self.config.radius_m, radio) < _FADE_MARGIN * floor
+        if (
+            not self.config.gain_follows_distance
+            and often_clipped
+            and min_power_w(floor, 1, radio) <= radio.max_power_w
+        ):
+            raise InputError(
+                "oracle cannot be exact here: links below the observed gain's floor of -160 dB can arrive, "
+                "and this channel's gains do not follow from the positions"
+            )
 
     def links(self, obs: Observation) -> Bools:
         return least_energy_tree(self.view.gains(obs), self._radio)
