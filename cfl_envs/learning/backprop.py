@@ -11,6 +11,7 @@ from cfl_envs.learning.sparse import sparse_backward, sparse_forward
 from cfl_envs.learning.vectors import (
     LANES,
     at,
+    cast,
     exp,
     first_zero_lane,
     lane_max,
@@ -151,6 +152,7 @@ def backpropagate(
     mean: Floats32,
     pixel_scale: float,
     mean_square: float,
+    core: int,
     layers: Ints,
     scratch: Floats32,
 ) -> Floats:
@@ -166,6 +168,7 @@ def backpropagate(
     steps, batch, row_size = samples.shape[1], samples.shape[2], models.shape[1]
     scale, step, stride = np.float32(pixel_scale), np.float32(gradient_scale / batch), first[OUTPUT_STRIDE]
     lit, words, overlap = np.empty(CHUNK, np.int64), np.empty(CHUNK, np.int64), np.empty(CHUNK, np.float32)
+    dense = at(work, first[INPUT])
     for turn in range(len(which) * steps):
         index, offset = turn // steps, turn % (len(samples) * steps) * batch
         if pointer(samples, np.int64)[offset] < 0:
@@ -181,17 +184,21 @@ def backpropagate(
             count, chosen = min(CHUNK, batch - done), at(pointer(samples, np.int64), offset + done)
             if storage == SPARSE:
                 for place in range(count):  # in a loop of their own, these cache misses overlap
-                    lit[place], words[place] = starts[chosen[place]], starts[chosen[place] + 1]
-                    words[place], overlap[place] = words[place] - lit[place], mean_overlap[chosen[place]]
-                    prefetch(at(entries, lit[place]))
+                    start, stop = starts[chosen[place]], starts[chosen[place] + 1]
+                    lit[place], words[place] = start + core // 4, stop - start - core // 4
+                    overlap[place] = mean_overlap[chosen[place]]
+                    for word in range(start, stop, LANES):
+                        prefetch(at(entries, word))
+                for place in range(count):
+                    pixels, row = cast(at(entries, lit[place] - core // 4), np.uint8), at(dense, place * core)
+                    for pixel in range(core):
+                        row[pixel] = np.float32(pixels[pixel]) * scale
                 for unit in range(0, first[FAN_OUT], LANES):
                     panel, out = at(model, unit * first[PANEL_ROWS]), at(work, first[OUTPUT] + unit)
                     for place in range(count):
-                        if unit == 0 and place + 1 < count:
-                            for word in range(0, words[place + 1], LANES):
-                                prefetch(at(entries, lit[place + 1] + word))
                         sample = at(entries, lit[place]), words[place], overlap[place] - mean_square
                         store(at(out, place * stride), sparse_forward(panel, features, *sample))
+                    add_product(out, stride, dense, core, 1, panel, LANES, count, core)
             else:
                 for place in range(count):
                     start = chosen[place] * features
@@ -224,6 +231,7 @@ def backpropagate(
                 share = features * LANES // count
                 for unit in range((first[FAN_OUT] - 1) & -LANES, -1, -LANES):  # the last is still in cache
                     panel, errors = at(target, unit * first[PANEL_ROWS]), at(work, first[ERROR] + unit)
+                    add_product(panel, LANES, dense, 1, core, errors, stride, core, count)
                     for place in range(count):
                         sample = at(entries, lit[place]), words[place], overlap[place]
                         upcoming = at(following, unit * first[PANEL_ROWS] + place * share)

@@ -12,7 +12,7 @@ from cfl_envs.learning import backprop
 from cfl_envs.learning.initial import uniform_parameters
 from cfl_envs.learning.inputs import Inputs
 from cfl_envs.learning.learner import ROW_ALIGNMENT
-from cfl_envs.learning.sparse import EXTRA_ROWS, U_ROW, fold_mean, is_sparse, sparse_pixels
+from cfl_envs.learning.sparse import EXTRA_ROWS, U_ROW, fold_mean, is_sparse, pixel_order, sparse_pixels
 from cfl_envs.learning.vectors import LANES, at, pointer
 
 
@@ -29,6 +29,8 @@ class DenseLearner:
         self.num_parameters = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
         self.work_per_sample = float(self.num_parameters)
         self._sparse = is_sparse(inputs)
+        self._order, self._core = pixel_order(inputs) if self._sparse else (np.arange(self.widths[0]), 0)
+        self._mean = inputs.mean[self._order]
 
         layers = np.zeros((len(self.widths) - 1, backprop.LAYER_FIELDS), np.int64)
         layers[:, backprop.FAN_IN], layers[:, backprop.FAN_OUT] = self.widths[:-1], self.widths[1:]
@@ -72,15 +74,15 @@ class DenseLearner:
         rows = rows.copy()
         self._fold_mean(rows)
         parameters = np.empty((len(rows), self.num_parameters), np.float32)
-        _exchange_layout(rows, parameters, self._layers, True)
+        _exchange_layout(rows, parameters, self._layers, self._order, True)
         return parameters
 
     def from_parameters(self, parameters: Floats32) -> Floats32:
         rows = aligned_zeros(len(parameters), self.row_size)
-        _exchange_layout(rows, np.ascontiguousarray(parameters, np.float32), self._layers, False)
+        _exchange_layout(rows, np.ascontiguousarray(parameters, np.float32), self._layers, self._order, False)
         if self._sparse:
             panels, features = self._panels(rows, 0), self.widths[0]
-            panels[:, :, features + U_ROW] = self.inputs.mean @ panels[:, :, :features]
+            panels[:, :, features + U_ROW] = self._mean @ panels[:, :, :features]
         return rows
 
     def _run(
@@ -129,7 +131,7 @@ class DenseLearner:
         for array in dataset:  # writable arrays are another type to numba, and would be compiled anew
             array.flags.writeable = False
         constants = inputs.scale, float(mean @ mean.astype(np.float64))
-        return storage, *dataset, *constants, self._layers, scratch
+        return storage, *dataset, *constants, self._core, self._layers, scratch
 
     def _panels(self, rows: Floats32, level: int) -> Floats32:
         """A view of one layer, of shape (n, panels, inputs, 16)."""
@@ -142,21 +144,23 @@ class DenseLearner:
     def _fold_mean(self, rows: Floats32) -> None:
         """Write the first layer's W = A + mean c^T in place of A."""
         if self._sparse:
-            fold_mean(rows, self.inputs.mean, self.widths[1], self._panels(rows, 0).shape[2])
+            fold_mean(rows, self._mean, self.widths[1], self._panels(rows, 0).shape[2])
 
 
 @compiled
-def _exchange_layout(rows: Floats32, parameters: Floats32, layers: Ints, to_plain: bool) -> None:
+def _exchange_layout(rows: Floats32, parameters: Floats32, layers: Ints, order: Ints, to_plain: bool) -> None:
     """Copy each model from torch's order into its panels, or back."""
     for model in range(len(rows)):
         plain = at(pointer(parameters, np.float32), model * parameters.shape[1])
-        for layer in layers:
+        for level, layer in enumerate(layers):
             fan_in, fan_out = layer[backprop.FAN_IN], layer[backprop.FAN_OUT]
             for unit in range(fan_out):
                 offset = layer[backprop.WEIGHTS] + (unit & -LANES) * layer[backprop.PANEL_ROWS] + unit % LANES
                 column = at(pointer(rows, np.float32), model * rows.shape[1] + offset)
                 for item in range(fan_in + 1):
-                    place = unit * fan_in + item if item < fan_in else fan_out * fan_in + unit
+                    place = fan_out * fan_in + unit
+                    if item < fan_in:
+                        place = unit * fan_in + (item if level else order[item])
                     if to_plain:
                         plain[place] = column[item * LANES]
                     else:

@@ -3,6 +3,8 @@
 Centring would make every pixel non-zero, so the weights are held as W = A + mean c^T, with u = mean^T A
 kept beside them. Then (x - mean) W = x A + ((x - mean) . mean) c - u, and a gradient step with error e
 adds x e to A, -e to c and (x . mean) e to u: only the lit pixels' rows and these two take part.
+
+The pixels that most images light, the core, come first in a panel and go through the dense product.
 """
 
 from typing import Any, NamedTuple
@@ -19,13 +21,17 @@ from cfl_envs.learning.vectors import LANES, at, cast, load, multiply_add, point
 # Rows that follow the pixels' in a panel.
 BIAS_ROW, C_ROW, U_ROW, EXTRA_ROWS = range(4)
 _MAX_DENSITY = 0.35  # above this the dense product is faster
+_CORE_DENSITY = 0.45  # a pixel that is lit more often than this belongs to the core
 _GROUP = np.dtype([("values", np.float32, 4), ("pixels", np.uint16, 4)])
 _GROUP_WORDS = 6
 
 
 class SparsePixels(NamedTuple):
     entries: Array
-    """Groups of four lit pixels, as float32 words: their values, then their indices. Zeros pad a sample."""
+    """Each sample as 32-bit words: its core pixels' bytes, then its other lit pixels in groups.
+
+    A group is four values and then their four rows. Zeros pad the last one.
+    """
     starts: Ints
     """Where each sample's words begin; shape (N + 1,)."""
     mean_overlap: Floats32
@@ -36,30 +42,37 @@ def is_sparse(inputs: Inputs) -> bool:
     return inputs.x.dtype == np.uint8 and inputs.x.shape[1] <= 2**16 and inputs.density < _MAX_DENSITY
 
 
+def pixel_order(inputs: Inputs) -> tuple[Ints, int]:
+    """The pixel in each row of a panel, most often lit first, and how many of them form the core."""
+    shares = np.mean(inputs.x[:: max(1, len(inputs.x) // 1000)] != 0, axis=0)
+    return np.argsort(-shares, kind="stable"), int(np.sum(shares > _CORE_DENSITY)) // LANES * LANES
+
+
 def sparse_pixels(inputs: Inputs) -> SparsePixels:
-    parts = chunks(np.arange(len(inputs.x)))
+    parts, (order, core) = chunks(np.arange(len(inputs.x))), pixel_order(inputs)
 
     def entries(part: Ints) -> Array:
-        pixels = inputs.x[part]
-        counts = np.count_nonzero(pixels, 1)
-        padding = np.repeat(counts.cumsum(), -counts % 4)
-        groups = np.empty((counts.sum() + len(padding)) // 4, _GROUP)
-        groups["values"] = np.insert(pixels[pixels != 0] * np.float32(inputs.scale), padding, 0).reshape(
-            -1, 4
-        )
-        groups["pixels"] = np.insert(np.nonzero(pixels)[1], padding, 0).reshape(-1, 4)
-        return groups.view(np.float32)
+        rim = inputs.x[part][:, order[core:]]
+        counts = np.count_nonzero(rim, 1)
+        padding, words = np.repeat(counts.cumsum(), -counts % 4), (counts + 3) // 4 * _GROUP_WORDS
+        groups = np.empty(words.sum() // _GROUP_WORDS, _GROUP)
+        groups["values"] = np.insert(rim[rim != 0] * np.float32(inputs.scale), padding, 0).reshape(-1, 4)
+        groups["pixels"] = np.insert(np.nonzero(rim)[1] + core, padding, 0).reshape(-1, 4)
+        dense = inputs.x[part].take(order[:core], axis=1).ravel().view(np.uint32)
+        return np.insert(groups.view(np.uint32), np.repeat(words.cumsum() - words, core // 4), dense)
 
     def starts() -> Ints:
-        counts = np.concatenate([[0], *(np.count_nonzero(inputs.x[part], 1) for part in parts)])
-        return np.cumsum((counts + 3) // 4 * _GROUP_WORDS)
+        counts = np.concatenate([np.count_nonzero(inputs.x[part][:, order[core:]], 1) for part in parts])
+        return np.append(0, np.cumsum(core // 4 + (counts + 3) // 4 * _GROUP_WORDS))
 
     def overlap(part: Ints) -> Floats32:
         return (inputs.x[part] @ inputs.mean.astype(np.float64) * inputs.scale).astype(np.float32)
 
     return SparsePixels(
-        cached_array(("groups", inputs.digest), lambda: np.concatenate([entries(part) for part in parts])),
-        cached_array(("group starts", inputs.digest), starts),
+        cached_array(
+            ("pixel records", core, inputs.digest), lambda: np.concatenate([entries(part) for part in parts])
+        ),
+        cached_array(("record starts", core, inputs.digest), starts),
         cached_array(("overlap", inputs.digest), lambda: np.concatenate([overlap(part) for part in parts])),
     )
 
@@ -73,7 +86,7 @@ def _pixel_row(panel: Pointer, group: Pointer, member: int) -> Pointer:
 def sparse_forward(
     panel: Pointer, features: int, entries: Pointer, words: int, centred_overlap: float
 ) -> Any:
-    """One sample's 16 outputs. Four running sums hide the multiply-add's latency."""
+    """One sample's 16 outputs, but for the core's part. Four running sums hide the multiply-add's latency."""
     sum0 = sum1 = sum2 = sum3 = splat(0.0)
     word = 0
     while word < words:
@@ -92,7 +105,7 @@ def sparse_forward(
 def sparse_backward(
     panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any, upcoming: Pointer
 ) -> None:
-    """Add one sample's gradient to the panel. Stores bound this, so it can also fetch `upcoming` memory."""
+    """Add one sample's gradient outside the core. Stores bound this, so it also fetches `upcoming`."""
     word = 0
     while word < words:
         prefetch(at(upcoming, 2 * word))

@@ -11,13 +11,16 @@ from cfl_envs.data.dataset import Dataset
 from cfl_envs.learning.dense import DenseLearner
 from cfl_envs.learning.inputs import prepare_inputs
 from cfl_envs.learning.mixing import mix_models
+from cfl_envs.learning.sparse import is_sparse, pixel_order
 
 
-def make_problem(kind, hidden, classes, features=37):
+def make_problem(kind, hidden, classes):
+    features = 101 if kind == "cored" else 37
     rng = np.random.default_rng(0)
     x = rng.integers(0, 256, (300, features), np.uint8)
-    if kind == "sparse":
-        x[rng.random(x.shape) < 0.85] = 0
+    if kind in ("sparse", "cored"):
+        blank = np.where((np.arange(features) % 5 == 2) & (kind == "cored"), 0.2, 0.85)
+        x[rng.random(x.shape) < blank] = 0
         x[0] = 0
         x[1] = 255
     elif kind == "floats":
@@ -43,7 +46,7 @@ def torch_loss(module, inputs, samples, labels):
 SHAPES = [((), 10), ((29,), 10), ((16,), 2), ((15, 33, 3), 17), ((), 48)]
 problems = pytest.mark.parametrize(
     ("kind", "hidden", "classes"),
-    [(kind, *shape) for kind in ("sparse", "pixels", "floats") for shape in SHAPES],
+    [(kind, *shape) for kind in ("sparse", "cored", "pixels", "floats") for shape in SHAPES],
 )
 
 
@@ -83,6 +86,18 @@ def test_gradient_products_and_scores_follow_autograd(kind, hidden, classes):
     gradients = torch.stack(expected).numpy()
     np.testing.assert_allclose(rows @ rows.T, gradients @ gradients.T, rtol=1e-4, atol=1e-6)
     assert learner.evaluate(models, np.array([1, 0]), samples[0], y[samples[0]])[0][1] == losses[0]
+
+
+def test_the_problems_take_the_paths_that_they_are_named_for():
+    inputs = [make_problem(kind, (), 10)[1] for kind in ("sparse", "cored", "pixels")]
+    assert [is_sparse(each) and pixel_order(each)[1] + 1 for each in inputs] == [1, 17, False]
+
+
+@pytest.mark.parametrize("kind", ["cored", "floats"])
+def test_parameters_survive_the_stored_layout(kind):
+    learner, *_, rng = make_problem(kind, (29,), 10)
+    parameters = rng.normal(size=(2, learner.num_parameters)).astype(np.float32)
+    np.testing.assert_array_equal(learner.to_parameters(learner.from_parameters(parameters)), parameters)
 
 
 def test_a_model_of_zeros_guesses_the_first_class():
