@@ -227,15 +227,12 @@ def backpropagate(
                 if level or storage != SPARSE:
                     _add_gradient(target, layer, work, count)
             if storage == SPARSE:
-                following = at(pointer(models, np.float32), which[min(index + 1, len(which) - 1)] * row_size)
-                share = features * LANES // count
                 for unit in range((first[FAN_OUT] - 1) & -LANES, -1, -LANES):  # the last is still in cache
                     panel, errors = at(target, unit * first[PANEL_ROWS]), at(work, first[ERROR] + unit)
                     add_product(panel, LANES, dense, 1, core, errors, stride, core, count)
                     for place in range(count):
                         sample = at(entries, lit[place]), words[place], overlap[place]
-                        upcoming = at(following, unit * first[PANEL_ROWS] + place * share)
-                        sparse_backward(panel, features, *sample, load(at(errors, place * stride)), upcoming)
+                        sparse_backward(panel, features, *sample, load(at(errors, place * stride)))
         scores[0, index] /= batch
         scores[1, index] /= batch
     return scores

@@ -16,7 +16,7 @@ from cfl_envs.core.cache import cached_array
 from cfl_envs.core.compiled import compiled, inlined
 from cfl_envs.learning.inputs import Inputs, chunks
 from cfl_envs.learning.products import Pointer, add_scaled, clear
-from cfl_envs.learning.vectors import LANES, at, cast, load, multiply_add, pointer, prefetch, splat
+from cfl_envs.learning.vectors import LANES, at, cast, load, multiply_add, pointer, splat
 
 # Rows that follow the pixels' in a panel.
 BIAS_ROW, C_ROW, U_ROW, EXTRA_ROWS = range(4)
@@ -103,12 +103,11 @@ def sparse_forward(
 
 @inlined
 def sparse_backward(
-    panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any, upcoming: Pointer
+    panel: Pointer, features: int, entries: Pointer, words: int, overlap: float, error: Any
 ) -> None:
-    """Add one sample's gradient outside the core. Stores bound this, so it also fetches `upcoming`."""
+    """Add one sample's gradient outside the core."""
     word = 0
     while word < words:
-        prefetch(at(upcoming, 2 * word))
         group, word = at(entries, word), word + _GROUP_WORDS
         for member in range(4):
             add_scaled(_pixel_row(panel, group, member), splat(group[member]), error)
